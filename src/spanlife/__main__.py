@@ -1,0 +1,3 @@
+from spanlife.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From parts that arrive in any order, any number of times, to runs of numbered steps."""

@@ -1,0 +1,189 @@
+"""Routes parts to runs, and decides when each run is over.
+
+Invariant: every record given to `add` is counted exactly once, as applied, duplicate, late or ignored.
+
+`now` is observed time: seconds during which spanlife was running. Its own outages therefore never close a run.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from spanlife.analyzers.assembly.closed import FOR_GOOD, Closed
+from spanlife.analyzers.assembly.log import Log
+from spanlife.analyzers.assembly.run import Run
+from spanlife.analyzers.assembly.source import Source
+from spanlife.analyzers.assembly.trace import Trace
+from spanlife.analyzers.journal import Journal
+from spanlife.model.records import Part, TracePart
+from spanlife.model.report import Books
+
+RunScope = Literal["conversation", "trace"]
+
+
+@dataclass(frozen=True)
+class RunPolicy:
+    scope: RunScope = "conversation"
+    grace: float = 15
+    conversation_grace: float = 180
+    idle: float = 900
+    max_age: float = 86_400
+    max_run_records: int = 500_000
+    max_open_runs: int = 100_000
+    max_open_records: int = 2_000_000
+    remembered: int = 200_000
+
+
+class Held(Struct, array_like=True):
+    """A part of an open run, as stored. Assembly is rebuilt from these, so nothing derived needs storing."""
+
+    number: int
+    at: float
+    part: Part
+
+
+@dataclass(slots=True)
+class Closing:
+    run: Run
+    complete: bool
+
+
+class Assembler:
+    def __init__(self, policy: RunPolicy, books: Books) -> None:
+        self.held: Journal[Held] = Journal(Held)
+        self.announced: Journal[dict[str, int]] = Journal(dict[str, int])
+        self.closed = Closed(policy.remembered)
+        self.runs: dict[str, Run] = {}
+        self._policy = policy
+        self._books = books
+        self._run_of: dict[str, Run] = {}
+        self._held_by: dict[str, list[int]] = {}
+        self._parts = 0
+        self._records = 0
+        self._over_cap: dict[str, Run] = {}
+        # One queue per waiting time, each in order of last activity, so the next deadline is always at a front.
+        self._waiting: list[tuple[float, OrderedDict[str, float]]] = [
+            (wait, OrderedDict()) for wait in (policy.grace, policy.conversation_grace, policy.idle)
+        ]
+
+    def add(self, part: Part, now: float) -> Run | None:
+        """Returns the run that the part changed, if any."""
+        if isinstance(part, TracePart) and (until := self._closed_until(part.key)) is not None:
+            fresh = [span for span in part.spans if span.end > until]
+            self._books.late += part.records - len(fresh)
+            if not fresh:
+                return None
+            part = replace(part, spans=fresh)
+        self._parts += 1
+        return self._take(Held(self._parts, now, part), self._books)
+
+    def due(self, now: float) -> Iterator[Closing]:
+        """Close the runs whose time has come, and those that a cap forces out."""
+        while self._over_cap:
+            yield self._close(self._over_cap.popitem()[1], cut=True)
+        for wait, queue in self._waiting:
+            while queue:
+                key, active_at = next(iter(queue.items()))
+                crowded = len(self.runs) > self._policy.max_open_runs or self._records > self._policy.max_open_records
+                if active_at + wait > now and not crowded:
+                    break
+                run = self.runs[key]
+                yield self._close(run, cut=active_at + wait > now and bool(run.unfinished))
+
+    def drain(self) -> Iterator[Closing]:
+        """The input has ended: close every run."""
+        for run in list(self.runs.values()):
+            yield self._close(run, cut=False)
+
+    def announce(self, run: Run, rule: str, violations: int) -> None:
+        """Record that notices have gone out for this many more violations."""
+        source = next(iter(run.sources.values()))
+        source.announced[rule] += violations
+        self.announced.put(source.key, dict(source.announced))
+
+    def restore(self, held: Iterable[tuple[str, Held]], announced: Iterable[tuple[str, dict[str, int]]]) -> None:
+        for _, row in sorted(held, key=lambda item: item[1].number):
+            self._take(row, Books(), restoring=True)
+            self._parts = row.number
+        for key, counts in announced:
+            self._run_of[key].sources[key].announced.update(counts)
+
+    def _closed_until(self, trace: str) -> int | None:
+        run = self._run_of.get(trace)
+        return None if run and not run.continued else self.closed.until(trace)
+
+    def _take(self, row: Held, books: Books, restoring: bool = False) -> Run | None:
+        part = row.part
+        run = self._run_of.get(part.key)
+        source = (
+            run.sources[part.key] if run else (Trace if isinstance(part, TracePart) else Log)(part.key, part.origin)
+        )
+        run = run or self._place(source, source.key, row.at)
+        before = source.records
+        arrival = source.add(part)
+        books.applied += arrival.applied
+        books.duplicate += arrival.duplicate
+        books.ignored += arrival.ignored
+        if source.records == before and not restoring:
+            return None
+        self._held_by.setdefault(part.key, []).append(row.number)
+        self.held.add(f"{row.number:012x}", row)
+        self._records += source.records - before
+        run.extend(source, arrival, source.records - before)
+        if self._policy.scope == "conversation" and source.conversation not in ("", run.key):
+            run = self._move(source, run, row.at)
+        self._wait(run, row.at)
+        if run.records > self._policy.max_run_records or row.at - run.opened_at > self._policy.max_age:
+            self._over_cap[run.key] = run
+        return run
+
+    def _place(self, source: Source, key: str, now: float) -> Run:
+        if key not in self.runs:
+            self.runs[key] = Run(key, now, continued=self.closed.until(key) is not None)
+        run = self._run_of[source.key] = self.runs[key]
+        run.join(source)
+        return run
+
+    def _move(self, source: Source, old: Run, now: float) -> Run:
+        """A trace has learnt its conversation, or an outer one than it knew."""
+        old.leave(source)
+        if old.sources:
+            self._wait(old, now)
+        else:
+            self._forget(old)
+        run = self._place(source, source.conversation, now)
+        run.continued |= old.continued and old.key == source.key
+        return run
+
+    def _wait(self, run: Run, now: float) -> None:
+        for _, queue in self._waiting:
+            queue.pop(run.key, None)
+        self._waiting[2 if run.unfinished else 1 if run.joined else 0][1][run.key] = now
+
+    def _forget(self, run: Run) -> None:
+        del self.runs[run.key]
+        self._over_cap.pop(run.key, None)
+        for _, queue in self._waiting:
+            queue.pop(run.key, None)
+
+    def _close(self, run: Run, cut: bool) -> Closing:
+        """A run that is `cut` may well go on. What follows is then judged as a continuation."""
+        self._forget(run)
+        self._records -= run.records
+        sources = run.sources.values()
+        for source in sources:
+            del self._run_of[source.key]
+            for number in self._held_by.pop(source.key):
+                self.held.drop(f"{number:012x}")
+            if source.announced:
+                self.announced.drop(source.key)
+        if any(source.is_run for source in sources):
+            for source in sources:
+                self.closed.add(source.key, source.end if cut and not source.finished else FOR_GOOD)
+            if run.joined:
+                self.closed.add(run.key)
+        return Closing(run, complete=not cut and all(source.complete for source in sources))

@@ -1,0 +1,102 @@
+"""An open run: its sources, and their steps in order."""
+
+from itertools import chain
+
+from spanlife.analyzers.assembly.source import Arrival, Source
+from spanlife.model.steps import Step
+
+# Steps that a run may renumber, and checks refold, per reordering; per record that has arrived since the last one;
+# and per second since then. The second term keeps a long run that arrives backwards linear.
+_FREE_STEPS, _STEPS_PER_RECORD, _STEPS_PER_SECOND = 256, 4, 1000
+
+
+class Run:
+    def __init__(self, key: str, now: float, continued: bool) -> None:
+        self.key = key
+        self.opened_at = now
+        self.continued = continued
+        """Whether a run with this key has closed before."""
+        self.sources: dict[str, Source] = {}
+        self.unfinished: set[str] = set()
+        self.records = 0
+        self.steps: list[Step] = []
+        """Only ever appended to. When earlier steps change, it is replaced by a new list."""
+        self._stale = False
+        self._ordered_at = now
+        self._records_then = 0
+
+    def join(self, source: Source) -> None:
+        self.sources[source.key] = source
+        self.records += source.records
+        self._stale |= source.records > 0
+        self._note_ending(source)
+
+    def leave(self, source: Source) -> None:
+        del self.sources[source.key]
+        self.unfinished.discard(source.key)
+        self.records -= source.records
+        self._stale = True
+
+    def extend(self, source: Source, arrival: Arrival, records: int) -> None:
+        """Take in what `source` has just received."""
+        self.records += records
+        self._note_ending(source)
+        self._stale |= arrival.revises
+        if self._stale or not arrival.steps:
+            return
+        fresh = sorted(arrival.steps, key=source.order)
+        if self.steps and source.order(fresh[0]) < source.order(self.steps[-1]):
+            self._stale = True
+        else:
+            self.steps += _numbered(fresh, len(self.steps) + 1)
+
+    def put_in_order(self, now: float | None = None) -> bool:
+        """Bring `steps` up to date. Given the time, decline if that would be too much work too soon."""
+        if not self._stale:
+            return True
+        if now is not None:
+            earned = _STEPS_PER_RECORD * (self.records - self._records_then) + _STEPS_PER_SECOND * (
+                now - self._ordered_at
+            )
+            if self.records > _FREE_STEPS + earned:
+                return False
+            self._ordered_at, self._records_then = now, self.records
+        first, *others = self.sources.values()
+        steps = first.steps()
+        if others:
+            steps = sorted(chain(steps, *(source.steps() for source in others)), key=first.order)
+        self.steps, self._stale = _numbered(steps, 1), False
+        return True
+
+    def _note_ending(self, source: Source) -> None:
+        (self.unfinished.discard if source.finished else self.unfinished.add)(source.key)
+
+    @property
+    def lead(self) -> Source:
+        """The source that names the run: the earliest that knows its agent."""
+        return min(self.sources.values(), key=lambda source: (not source.agent, not source.is_run, source.start))
+
+    @property
+    def joined(self) -> bool:
+        """Whether this is a conversation, rather than a single trace or log."""
+        return self.key not in self.sources
+
+    @property
+    def id(self) -> str:
+        return self.key.rpartition("\0")[2] if self.joined else self.sources[self.key].run_id
+
+    @property
+    def cohort(self) -> str:
+        lead = self.lead
+        return lead.agent or lead.service or lead.origin or "default"
+
+    @property
+    def outcome(self) -> bool | None:
+        labels = [source.outcome for source in self.sources.values() if source.outcome is not None]
+        return all(labels) if labels else None
+
+
+def _numbered(steps: list[Step], first: int) -> list[Step]:
+    for number, step in enumerate(steps, first):
+        step.number = number
+    return steps

@@ -1,0 +1,42 @@
+"""Totals by cohort."""
+
+from collections.abc import Iterable
+
+from spanlife.analyzers.fleet.tally import Tally
+from spanlife.analyzers.journal import Journal
+from spanlife.model.verdicts import Notice, RunSummary
+
+OVERFLOW = "(other)"
+
+
+class Cohorts:
+    """The first `limit` names get a cohort each, and later ones share one."""
+
+    def __init__(self, limit: int) -> None:
+        self.journal: Journal[Tally] = Journal(Tally)
+        self.tallies: dict[str, Tally] = {}
+        self._limit = limit
+
+    def add(self, run: RunSummary) -> str:
+        """Count a run. Returns the cohort it was counted in."""
+        name = self._admit(run.cohort)
+        self.tallies[name].add(run)
+        self.journal.put(name, self.tallies[name])
+        return name
+
+    def of(self, notice: Notice) -> str | None:
+        """The cohort to raise a notice under, or None to wait. Some frameworks name the agent only as a run ends."""
+        if notice.provisional:
+            known = [name for name, tally in self.tallies.items() if notice.service in tally.services]
+            if known and notice.cohort not in known:
+                return known[0] if len(known) == 1 else None
+        return self._admit(notice.cohort)
+
+    def restore(self, rows: Iterable[tuple[str, Tally]]) -> None:
+        self.tallies.update(rows)
+
+    def _admit(self, name: str) -> str:
+        if name not in self.tallies:
+            name = name if len(self.tallies) < self._limit else OVERFLOW
+            self.journal.put(name, self.tallies.setdefault(name, Tally()))
+        return name

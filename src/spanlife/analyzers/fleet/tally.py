@@ -1,0 +1,112 @@
+"""A cohort's totals. They merge by addition, so the grand total is never stored."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from spanlife.analyzers.halflife.evidence import Evidence
+from spanlife.analyzers.rules.base import Rule
+from spanlife.model.report import Example, RuleReport, RunCounts
+from spanlife.model.verdicts import Reason, RuleResult, RunSummary, Verdict
+
+MAX_NAMES = 2000
+
+
+class RuleTally(Struct, omit_defaults=True):
+    violations: int = 0
+    runs_failed: int = 0
+    unknown: dict[str, int] = {}
+    """Runs, by reason."""
+    example: Example | None = None
+    mistakes: dict[str, int] = {}
+    """Runs by reason, whatever their verdict, in which the rule itself may be at fault."""
+    hints: dict[str, str] = {}
+
+    def add(self, result: RuleResult, run_id: str) -> None:
+        if result.findings:
+            self.violations += len(result.findings)
+            self.runs_failed += 1
+            self.example = Example(run_id, result.findings[0].step, result.findings[0].message)
+        elif result.doubt:
+            _add(self.unknown, {result.doubt.reason.value: 1})
+        if result.blind and result.blind.reason in (Reason.KEY_MISSING, Reason.RULE_RAISED):
+            _add(self.mistakes, {result.blind.reason.value: 1})
+            self.hints[result.blind.reason.value] = result.blind.detail
+
+    def merge(self, other: "RuleTally") -> None:
+        self.violations += other.violations
+        self.runs_failed += other.runs_failed
+        self.example = self.example or other.example
+        _add(self.unknown, other.unknown)
+        _add(self.mistakes, other.mistakes)
+        self.hints |= other.hints
+
+
+class Tally(Struct, omit_defaults=True):
+    runs: RunCounts = field(default_factory=RunCounts)
+    tool_calls: int = 0
+    rules: dict[str, RuleTally] = {}
+    evidence: Evidence = field(default_factory=Evidence)
+    outcomes: Evidence = field(default_factory=Evidence)
+    notes: dict[str, int] = {}
+    tools: set[str] = set()
+    services: set[str] = set()
+
+    def add(self, run: RunSummary) -> None:
+        counts = self.runs
+        counts.total += 1
+        counts.passed += run.verdict is Verdict.PASS
+        counts.failed += run.verdict is Verdict.FAIL
+        counts.unknown += run.verdict is Verdict.UNKNOWN
+        counts.incomplete += not run.complete
+        self.tool_calls += run.steps
+        for result in run.results:
+            self.rules.setdefault(result.rule, RuleTally()).add(result, run.run_id)
+        if run.observation:
+            self.evidence.observe(run.observation)
+        if run.outcome is not None:
+            self.outcomes.label(run.steps, run.outcome)
+        _add(self.notes, dict.fromkeys(run.notes, 1))
+        if len(self.tools) < MAX_NAMES:
+            self.tools |= run.tools if len(run.tools) < MAX_NAMES else set(sorted(run.tools)[:MAX_NAMES])
+        if len(self.services) < MAX_NAMES:
+            self.services.add(run.service)
+
+    def merge(self, other: "Tally") -> None:
+        for name in RunCounts.__struct_fields__:
+            setattr(self.runs, name, getattr(self.runs, name) + getattr(other.runs, name))
+        self.tool_calls += other.tool_calls
+        for name, tally in other.rules.items():
+            self.rules.setdefault(name, RuleTally()).merge(tally)
+        self.evidence.merge(other.evidence)
+        self.outcomes.merge(other.outcomes)
+        _add(self.notes, other.notes)
+        self.tools |= other.tools
+        self.services |= other.services
+
+    def copy(self) -> "Tally":
+        copy = Tally()
+        copy.merge(self)
+        return copy
+
+    def rule_reports(self, rules: Sequence[Rule]) -> list[RuleReport]:
+        tallies = [self.rules.get(rule.name) or RuleTally() for rule in rules]
+        return [
+            RuleReport(
+                name=rule.name,
+                description=rule.description,
+                severity=rule.severity,
+                category=rule.category,
+                violations=tally.violations,
+                runs_failed=tally.runs_failed,
+                runs_unknown=sum(tally.unknown.values()),
+                unknown_reasons=dict(sorted(tally.unknown.items())),
+                example=tally.example,
+            )
+            for rule, tally in zip(rules, tallies, strict=True)
+        ]
+
+
+def _add(counts: dict[str, int], more: dict[str, int]) -> None:
+    for name, count in more.items():
+        counts[name] = counts.get(name, 0) + count

@@ -1,0 +1,84 @@
+"""Half-lives over sliding windows of log time, refitted on a schedule."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec import Struct
+
+from spanlife.analyzers.halflife.estimate import estimate
+from spanlife.analyzers.halflife.evidence import Evidence
+from spanlife.analyzers.journal import Journal
+from spanlife.model.report import HalfLife
+from spanlife.model.verdicts import Observation
+
+ALL_TIME = "all"
+REFIT_EVERY = 10.0
+_RETRY_EVERY = 1.0
+"""For a cohort with no estimate yet, so that the first comes as soon as there is evidence."""
+_BUCKETS = 60
+_COHORTS_PER_CALL = 8
+
+
+class Bucket(Struct):
+    cohort: str
+    window: str
+    start: float
+    evidence: Evidence
+
+
+class Windows:
+    """Each window is kept as 60 buckets, so a run leaves it at most a sixtieth of its length early."""
+
+    def __init__(self, windows: Mapping[str, float]) -> None:
+        self.journal: Journal[Bucket] = Journal(Bucket)
+        self.fits: dict[str, dict[str, HalfLife]] = {}
+        self._windows = windows
+        self._buckets: dict[str, dict[str, Bucket]] = {}
+        self._fitted_at: dict[str, float] = {}
+        self._changed: dict[str, None] = {}
+        self._swept_at = 0.0
+
+    def add(self, cohort: str, run: Observation, time: float) -> None:
+        buckets = self._buckets.setdefault(cohort, {})
+        for window, length in self._windows.items():
+            start = time - time % (length / _BUCKETS)
+            key = f"{window} {start:.3f} {cohort}"
+            bucket = buckets.get(key) or buckets.setdefault(key, Bucket(cohort, window, start, Evidence()))
+            bucket.evidence.observe(run)
+            self.journal.put(key, bucket)
+        self._changed[cohort] = None
+
+    def refit(self, total: Callable[[str], Evidence], time: float) -> None:
+        """Refit a few of the cohorts that have changed and are due, so that no one call takes long."""
+        if abs(time - self._swept_at) >= _RETRY_EVERY:
+            self._sweep(time)
+        for cohort in [cohort for cohort in self._changed if self._due(cohort, time)][:_COHORTS_PER_CALL]:
+            merged = {window: Evidence() for window in self._windows}
+            for bucket in self._buckets.get(cohort, {}).values():
+                merged[bucket.window].merge(bucket.evidence)
+            merged[ALL_TIME] = total(cohort)
+            self.fits[cohort] = {window: estimate(evidence) for window, evidence in merged.items()}
+            self._fitted_at[cohort] = time
+            del self._changed[cohort]
+
+    def restore(self, rows: Iterable[tuple[str, Bucket]], cohorts: Iterable[str]) -> None:
+        for key, bucket in rows:
+            self._buckets.setdefault(bucket.cohort, {})[key] = bucket
+        self._changed = dict.fromkeys(cohorts)
+
+    def _due(self, cohort: str, time: float) -> bool:
+        if cohort not in self.fits:
+            return True
+        settled = self.fits[cohort][ALL_TIME].status == "estimate"
+        return abs(time - self._fitted_at[cohort]) >= (REFIT_EVERY if settled else _RETRY_EVERY)
+
+    def _sweep(self, time: float) -> None:
+        self._swept_at = time
+        for cohort, buckets in self._buckets.items():
+            for key in [key for key, bucket in buckets.items() if not self._holds(bucket, time)]:
+                del buckets[key]
+                self.journal.drop(key)
+                self._changed[cohort] = None
+
+    def _holds(self, bucket: Bucket, time: float) -> bool:
+        # A bucket from the future was stamped by a clock that has since been set back.
+        return abs(time - bucket.start) < self._windows.get(bucket.window, 0)

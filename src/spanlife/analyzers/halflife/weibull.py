@@ -1,0 +1,131 @@
+"""Maximum likelihood for S(L) = 2^-((L/h)^k), with profile-likelihood intervals.
+
+Each cause of failure has cumulative hazard exp(a) * L^k, and the causes' hazards add. The log-likelihood of a cause
+is concave in (a, k), so every quantity here is the root of a monotone function, and bisection finds it: there is
+no starting point to choose and no way not to converge.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import log
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+DROP_95 = 1.920729
+"""Half the 95th percentile of chi-square with one degree of freedom."""
+SHAPES = (0.05, 50.0)
+LONGEST = 1e9
+_LN2 = log(2)
+_EDGE_POINTS = 25
+_SPLITS = 7
+_PULL_TO_STEADY = 1e-6
+"""Where the data say nothing about k, this breaks the tie in favour of 1."""
+
+
+def _bisect(holds: Callable[[Array], NDArray[np.bool_]], inside: Array, outside: Array, rounds: int) -> Array:
+    """Element by element, the point between `inside` and `outside` at which `holds` stops being true."""
+    for _ in range(rounds):
+        middle = (inside + outside) / 2
+        held = holds(middle)
+        inside, outside = np.where(held, middle, inside), np.where(held, outside, middle)
+    return (inside + outside) / 2
+
+
+class Cause:
+    """Failures known to lie in (after, by], and runs known to have survived to a length."""
+
+    def __init__(self, after: Array, by: Array, failures: Array, lengths: Array, survivors: Array) -> None:
+        self._scale = float(max(by.max(), lengths.max(initial=0)))  # keeps L^k within range
+        self._after, self._by, self._failures = after / self._scale, by / self._scale, failures
+        self._exposed = np.concatenate([lengths / self._scale, self._after])
+        self._exposures = np.concatenate([survivors, failures])
+        ends = np.log(SHAPES)
+        nudge = np.array([-1e-4, 1e-4])
+        self._log_k = _bisect(lambda x: np.diff(self._profile(x + nudge)) > 0, ends[:1], ends[1:], 22)
+        self._peak = float(self._profile(self._log_k)[0])
+
+    def edge(self, drop: float) -> Array:
+        """Rows (a, k) around the region whose log-likelihood is within `drop` of the maximum."""
+        if drop == 0:
+            k = np.exp(self._log_k)
+            return self._rows(self._best_rate(*self._terms(k)), k)
+        floor = self._peak - drop
+        low, high = _bisect(lambda x: self._profile(x) >= floor, self._log_k.repeat(2), np.log(SHAPES), 18)
+        spread = (1 - np.cos(np.linspace(0, np.pi, _EDGE_POINTS))) / 2  # denser where the edge turns
+        k = np.tile(np.exp(low + (high - low) * spread), 2)
+        terms = self._terms(k)
+        best = self._best_rate(*terms)
+        far = best + np.repeat([-60.0, 10.0], _EDGE_POINTS)
+        return self._rows(_bisect(lambda rate: self._likelihood(rate, k, *terms) >= floor, best, far, 24), k)
+
+    def _rows(self, log_rate: Array, k: Array) -> Array:
+        return np.column_stack([log_rate - k * log(self._scale), k])
+
+    def _terms(self, k: Array) -> tuple[Array, Array]:
+        """For each k, the hazard survived in total and the hazard within each failure's interval, at a rate of 1."""
+        power = k[:, None]
+        survived = (self._exposed**power * self._exposures).sum(axis=1)
+        within = np.maximum(self._by**power - self._after**power, 1e-300)
+        return np.maximum(survived, 1e-9 * within.min(axis=1)), within
+
+    def _best_rate(self, survived: Array, within: Array) -> Array:
+        def rising(log_rate: Array) -> NDArray[np.bool_]:
+            hazard = np.clip(np.exp(log_rate)[:, None] * within, 1e-300, 700)
+            gain: Array = (hazard / np.expm1(hazard) * self._failures).sum(axis=1)
+            return gain > np.exp(log_rate) * survived
+
+        # 1 - x/2 <= x / (e^x - 1) <= 1 brackets the root.
+        total = log(self._failures.sum())
+        least = total - np.log(survived + (within * self._failures).sum(axis=1) / 2)
+        return _bisect(rising, least, np.minimum(total - np.log(survived), 690), 18)
+
+    def _likelihood(self, log_rate: Array, k: Array, survived: Array, within: Array) -> Array:
+        rate = np.exp(log_rate)
+        failing = -np.expm1(-np.maximum(rate[:, None] * within, 1e-300))
+        total: Array = (np.log(failing) * self._failures).sum(axis=1) - rate * survived
+        total -= _PULL_TO_STEADY * np.log(k) ** 2
+        return total
+
+    def _profile(self, log_k: Array) -> Array:
+        k = np.exp(log_k)
+        terms = self._terms(k)
+        return self._likelihood(self._best_rate(*terms), k, *terms)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Survival curves. `parameters[curve, cause]` is (a, k)."""
+
+    parameters: Array
+
+    def hazards(self, lengths: Array) -> Array:
+        """Each cause's cumulative hazard, in a last axis."""
+        a, k = self.parameters[..., 0], self.parameters[..., 1]
+        hazard: Array = np.exp(np.minimum(a + k * np.log(np.maximum(lengths, 1e-300))[:, None], 600))
+        return hazard
+
+    def half_lives(self) -> Array:
+        bound = np.full(len(self.parameters), log(LONGEST) + 1)
+        return np.exp(_bisect(lambda x: self.hazards(np.exp(x)).sum(axis=1) < _LN2, -bound, bound, 30))
+
+    def shapes(self, lengths: Array) -> Array:
+        """The slope of log hazard against log length: k, for a single cause."""
+        hazards = self.hazards(lengths) + 1e-300
+        slopes: Array = (hazards * self.parameters[..., 1]).sum(axis=1) / hazards.sum(axis=1)
+        return slopes
+
+
+def fit(causes: Sequence[Cause]) -> tuple[Curves, Curves]:
+    """The likeliest curve, and curves around the 95% region: the range of a quantity over those is its interval."""
+    best = Curves(np.stack([cause.edge(0) for cause in causes], axis=1))
+    if len(causes) == 1:
+        return best, Curves(causes[0].edge(DROP_95)[:, None])
+    first, second = causes
+    around = []
+    for share in np.sin(np.linspace(0, np.pi / 2, _SPLITS)) ** 2:  # ways to split the allowed drop between the two
+        one, other = first.edge(DROP_95 * share), second.edge(DROP_95 * (1 - share))
+        around.append(np.stack([one.repeat(len(other), axis=0), np.tile(other, (len(one), 1))], axis=1))
+    return best, Curves(np.concatenate(around))

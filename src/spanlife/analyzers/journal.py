@@ -1,0 +1,40 @@
+"""How a stage says what must survive a restart, without doing any I/O itself."""
+
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Journal(Generic[T]):
+    """The rows of one table that have changed since the last checkpoint.
+
+    Rows are held by reference and encoded at the checkpoint, so a row put and dropped in between costs nothing.
+    """
+
+    def __init__(self, row_type: type[T]) -> None:
+        self.row_type = row_type
+        self.recording = False
+        """Off until a driver that keeps state has restored it."""
+        self.changes: dict[str, T | None] = {}
+        self._unsaved: set[str] = set()
+
+    def put(self, key: str, row: T) -> None:
+        if self.recording:
+            self.changes[key] = row
+
+    def add(self, key: str, row: T) -> None:
+        """`put`, for a key that has never been used."""
+        if self.recording:
+            self.changes[key] = row
+            self._unsaved.add(key)
+
+    def drop(self, key: str) -> None:
+        if key in self._unsaved:
+            self._unsaved.remove(key)
+            del self.changes[key]
+        elif self.recording:
+            self.changes[key] = None
+
+    def saved(self) -> None:
+        self.changes = {}
+        self._unsaved.clear()

@@ -1,0 +1,121 @@
+"""Applies the rules to runs: to open ones for what is already certain, and to closed ones for the verdict."""
+
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+from spanlife.analyzers.assembly.run import Run
+from spanlife.analyzers.assembly.trace import Trace
+from spanlife.analyzers.rules.base import AnyCheck, Rule
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Finding, Observation, Reason, RuleResult, RunSummary, Verdict
+
+
+class Fold:
+    """Every rule's check, part-way through one list of steps."""
+
+    def __init__(self, rules: Sequence[Rule], run: Run) -> None:
+        self.steps = run.steps
+        self.continued = run.continued
+        self.checks = [rule.start(run.continued) for rule in rules]
+        self._fed = 0
+
+    def catch_up(self) -> None:
+        if fresh := self.steps[self._fed :]:
+            for check in self.checks:
+                check.feed(fresh)
+            self._fed += len(fresh)
+
+
+class Judge:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._folds: WeakKeyDictionary[Run, Fold] = WeakKeyDictionary()
+
+    def advance(self, run: Run) -> dict[str, list[Finding]]:
+        """Feed an open run's new steps to the checks. Returns, by rule, the findings that no later span can undo."""
+        found = {
+            check.rule.name: check.findings
+            for check in self._fold(run).checks
+            if check.findings and check.rule.irrevocable
+        }
+        if len(run.sources) > 1 and run.unfinished:
+            found = {rule: [each for each in findings if _certain(each, run)] for rule, findings in found.items()}
+        return found
+
+    def close(self, run: Run, complete: bool) -> RunSummary:
+        run.put_in_order()
+        checks = self._fold(run).checks
+        for check in checks:
+            check.finish(complete)
+        counted = [check for check in checks if check.rule.counted]
+        if any(check.findings for check in counted):
+            verdict = Verdict.FAIL
+        elif not complete or run.continued or any(check.doubt for check in counted):
+            verdict = Verdict.UNKNOWN
+        else:
+            verdict = Verdict.PASS
+        return RunSummary(
+            run_id=run.id,
+            cohort=run.cohort,
+            service=run.lead.service,
+            verdict=verdict,
+            steps=len(run.steps),
+            complete=complete,
+            tools={step.tool for step in run.steps},
+            results=[
+                RuleResult(check.rule.name, sorted(check.findings, key=_position), check.doubt, check.blind)
+                for check in checks
+                if check.findings or check.blind
+            ],
+            observation=_observe(counted, run, complete) if counted else None,
+            outcome=run.outcome,
+            notes={note for source in run.sources.values() for note in source.notes},
+        )
+
+    def _fold(self, run: Run) -> Fold:
+        fold = self._folds.get(run)
+        if fold is None or fold.steps is not run.steps or fold.continued != run.continued:
+            fold = self._folds[run] = Fold(self._rules, run)
+        fold.catch_up()
+        return fold
+
+
+def _position(finding: Finding) -> int:
+    return finding.step or 0
+
+
+def _certain(finding: Finding, run: Run) -> bool:
+    """An unfinished trace may yet turn out to belong to another conversation, which would part a pair of steps."""
+    if finding.step is None or finding.related is None:
+        return True
+    pair = [run.steps[number - 1] for number in (finding.step, finding.related)]
+    return all(len({_holds(run, key, step) for step in pair}) == 1 for key in run.unfinished)
+
+
+def _holds(run: Run, key: str, step: Step) -> bool:
+    source = run.sources[key]
+    return isinstance(source, Trace) and step.span_id in source.spans
+
+
+def _observe(checks: Sequence[AnyCheck], run: Run, complete: bool) -> Observation:
+    """A step counts as survived only if a failure there would have been seen.
+
+    Otherwise a run that hides its failures would still lend the fit its successes, and inflate the half-life.
+    """
+    steps = run.steps
+    findings = [finding for check in checks for finding in check.findings]
+    no_args = bool(steps and steps[0].args_gap) and all(step.args_gap for step in steps)
+    if run.continued or (no_args and any(check.rule.needs_args for check in checks)):
+        return Observation(0, censored=True, unfitted=bool(findings))
+    blind = len(steps) + 1
+    for check in checks:
+        if check.blind and (check.rule.located or check.blind.reason is not Reason.INCOMPLETE):
+            blind = min(blind, check.blind.step)
+    first = min((finding.step for finding in findings if finding.step), default=None)
+    if first is not None and first <= blind:
+        return Observation(first, failed=True)
+    if blind <= len(steps):
+        return Observation(max(blind - 1, 0), censored=True, unfitted=bool(findings))
+    if not complete:
+        return Observation(len(steps), unsettled=not all(check.rule.located for check in checks))
+    return Observation(len(steps), omitted=bool(findings))

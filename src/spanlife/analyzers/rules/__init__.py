@@ -1,0 +1,1 @@
+"""The rules, one module each. `spanlife.rules` is their public face."""

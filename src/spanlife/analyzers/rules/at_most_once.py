@@ -1,0 +1,51 @@
+"""`at_most_once`: no key is acted on twice."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, continues
+from spanlife.analyzers.rules.selectors import Key, Tools
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Doubt
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtMostOnce(Rule):
+    action: Tools
+    key: Key
+
+    irrevocable: ClassVar[bool] = True
+
+    @property
+    def needs_args(self) -> bool:
+        return bool(self.key.paths)
+
+    def start(self, continued: bool) -> AnyCheck:
+        return _Check(self, continued)
+
+
+class _Check(Check[AtMostOnce]):
+    def __init__(self, rule: AtMostOnce, continued: bool) -> None:
+        super().__init__(rule, continued)
+        self._latest: dict[Hashable, int] = {}
+        self._unread: Doubt | None = None
+
+    def feed(self, steps: Sequence[Step]) -> None:
+        action, count_errors = self.rule.action, self.rule.count_errors
+        for step in steps:
+            if action[step.tool] and (count_errors or not step.error):
+                self._act(step)
+
+    def _act(self, step: Step) -> None:
+        key = self.rule.key.of(step)
+        if isinstance(key, Doubt):
+            self._unread = key
+            self.blinded(key)
+        if key in self._latest:
+            self.fail(step.number, f"{step.tool} again{self.rule.key.show(key)}", related=self._latest[key])
+        elif self._unread and self._latest:
+            self.undecided(self._unread)
+        elif self.continued:
+            self.undecided(continues(step.number))
+        self._latest[key] = step.number  # a doubt names its own step, so it equals no other key

@@ -1,0 +1,100 @@
+"""What every rule is made of: a `Rule` is the policy, and a `Check` applies it to one run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Literal, TypeVar, get_args
+
+from spanlife.analyzers.rules.selectors import Tools
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Doubt, Finding, Reason
+
+Severity = Literal["error", "warning", "info"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule(ABC):
+    """A policy on a run's tool calls. Make one with the functions in `spanlife.rules`."""
+
+    name: str
+    description: str
+    category: str
+    severity: Severity
+    count_errors: bool
+
+    irrevocable: ClassVar[bool] = False
+    """Whether a violation stands whatever other steps turn up, earlier ones included."""
+    located: ClassVar[bool] = True
+    """Whether violations have a step."""
+    expects_calls: ClassVar[bool] = True
+    """Whether a healthy agent calls the tools that the rule names."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise ValueError(f"name must be a non-empty string, not {self.name!r}")
+        if self.severity not in get_args(Severity):
+            raise ValueError(f"severity must be 'error', 'warning' or 'info', not {self.severity!r}")
+
+    @property
+    def counted(self) -> bool:
+        """Whether a violation fails the run."""
+        return self.severity == "error"
+
+    @property
+    def tools(self) -> Sequence[Tools]:
+        return [value for value in vars(self).values() if isinstance(value, Tools)]
+
+    @property
+    def needs_args(self) -> bool:
+        """Whether a run with no recorded arguments would hide this rule's violations."""
+        return False
+
+    @abstractmethod
+    def start(self, continued: bool) -> "AnyCheck":
+        """Begin on a run. If `continued`, the run had earlier steps that the check will not be shown."""
+
+
+R = TypeVar("R", bound=Rule, covariant=True)
+
+
+class Check(ABC, Generic[R]):
+    """A fold over one run's steps, in order. No later step takes a finding back."""
+
+    def __init__(self, rule: R, continued: bool) -> None:
+        self.rule = rule
+        self.continued = continued
+        self.findings: list[Finding] = []
+        self.doubt: Doubt | None = None
+        self.blind: Doubt | None = None
+
+    @abstractmethod
+    def feed(self, steps: Sequence[Step]) -> None:
+        """Take the next steps."""
+
+    def finish(self, complete: bool) -> None:
+        """The run has closed: settle what was waiting for its end."""
+
+    def fail(self, step: int | None, message: str, related: int | None = None) -> None:
+        self.findings.append(Finding(self.rule.name, step, related, message))
+
+    def undecided(self, doubt: Doubt) -> None:
+        """The rule may or may not have been violated."""
+        if self.doubt is None or doubt.step < self.doubt.step:
+            self.doubt = doubt
+        self.blinded(doubt)
+
+    def blinded(self, doubt: Doubt) -> None:
+        """From this step on, a violation could go unseen."""
+        if self.blind is None or doubt.step < self.blind.step:
+            self.blind = doubt
+
+
+AnyCheck = Check[Rule]
+
+
+def continues(step: int) -> Doubt:
+    return Doubt(Reason.CONTINUED, step, "the run continues one that had already closed")
+
+
+def unfinished(step: int) -> Doubt:
+    return Doubt(Reason.INCOMPLETE, step, "the run was not seen to finish")

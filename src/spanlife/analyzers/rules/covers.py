@@ -1,0 +1,93 @@
+"""`covers`: every item that a source lists later reaches an action."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, continues, unfinished
+from spanlife.analyzers.rules.selectors import ABSENT, Key, Tools, absent, canonical, lookup, unreadable
+from spanlife.model.steps import BLANKS, Gap, Step, holds_blank
+from spanlife.model.verdicts import Doubt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Covers(Rule):
+    source: Tools
+    field: str | None
+    item_key: Key
+    actions: Tools
+    action_key: Key
+
+    located: ClassVar[bool] = False
+
+    @property
+    def needs_args(self) -> bool:
+        return True
+
+    def start(self, continued: bool) -> AnyCheck:
+        return _Check(self, continued)
+
+
+class _Check(Check[Covers]):
+    def __init__(self, rule: Covers, continued: bool) -> None:
+        super().__init__(rule, continued)
+        self._listed: set[Hashable] = set()
+        self._owed: dict[Hashable, int] = {}
+        """Items not yet handled, with the step that first listed each."""
+        self._acted: set[Hashable] = set()
+        self._unread_source: Doubt | None = None
+        self._unread_action: Doubt | None = None
+
+    def feed(self, steps: Sequence[Step]) -> None:
+        source, actions, count_errors = self.rule.source, self.rule.actions, self.rule.count_errors
+        for step in steps:
+            if actions[step.tool] and (count_errors or not step.error):
+                key = self.rule.action_key.of(step)
+                if isinstance(key, Doubt):
+                    self.blinded(key)
+                    self._unread_action = key
+                elif self._owed.pop(key, None) is None and self._unread_source:
+                    self._acted.add(key)
+            if source[step.tool] and not step.error:
+                self._list(step)
+
+    def finish(self, complete: bool) -> None:
+        for key, listed_at in self._owed.items():
+            if not complete:
+                self.undecided(unfinished(listed_at))
+            elif self.continued:
+                self.undecided(continues(listed_at))
+            elif self._unread_action and self._unread_action.step > listed_at:
+                self.undecided(self._unread_action)
+            elif key not in self._acted:  # else the listing that could not be read may have been its first
+                self.fail(None, f"no {self.rule.actions}{self.rule.item_key.show(key)}", related=listed_at)
+        if self.continued:
+            self.undecided(continues(1))
+
+    def _list(self, step: Step) -> None:
+        for key in self._items(step):
+            if isinstance(key, Doubt):
+                self.undecided(key)
+                self._unread_source = key
+            elif key not in self._listed:
+                self._listed.add(key)
+                self._owed[key] = step.number
+
+    def _items(self, step: Step) -> list[Hashable | Doubt]:
+        if step.result_gap:
+            return [unreadable(step, step.result_gap, "result")]
+        field = self.rule.field
+        items = lookup(step.result, field) if field else step.result
+        if items is ABSENT:
+            return [absent(step, field or "", step.result, "result")]
+        if items is None:
+            return []
+        if not isinstance(items, list):
+            return [unreadable(step, Gap.BLANKED if holds_blank(items) else Gap.UNPARSED, "listed items")]
+        return [self._item(item, step) for item in items]
+
+    def _item(self, item: Any, step: Step) -> Hashable | Doubt:
+        key = self.rule.item_key
+        if isinstance(item, str) and item not in BLANKS and len(key.paths) == 1:
+            return canonical(item)
+        return key.within(item if isinstance(item, dict) else {key.paths[0]: item}, step, "listed items")

@@ -1,0 +1,104 @@
+"""`eventually`: a matching call follows each trigger."""
+
+from bisect import bisect_right
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, unfinished
+from spanlife.analyzers.rules.selectors import Key, Tools
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Doubt, Reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eventually(Rule):
+    trigger: Tools
+    trigger_key: Key
+    then: Tools
+    then_key: Key
+    within_steps: int | None
+    within_ns: int | None
+
+    @property
+    def needs_args(self) -> bool:
+        return bool(self.trigger_key.paths)
+
+    def start(self, continued: bool) -> AnyCheck:
+        return _Check(self, continued)
+
+    def overdue(self, trigger: Step, step: Step) -> bool:
+        """Whether `step` is known to be past the limit that `trigger` set."""
+        if self.within_steps is not None:
+            return step.number - trigger.number > self.within_steps
+        return self.within_ns is not None and trigger.end > 0 and step.start - trigger.end > self.within_ns
+
+
+class _Check(Check[Eventually]):
+    def __init__(self, rule: Eventually, continued: bool) -> None:
+        super().__init__(rule, continued)
+        self._waiting: dict[Hashable, list[Step]] = {}
+        """Triggers by key. One whose key cannot be read waits under the doubt, which no answer matches."""
+        self._latest: dict[Hashable, Step] = {}
+        self._answers: list[Step] = []
+        self._unread_answers: list[Step] = []
+        self._last: Step | None = None
+
+    def feed(self, steps: Sequence[Step]) -> None:
+        trigger, then, count_errors = self.rule.trigger, self.rule.then, self.rule.count_errors
+        for step in steps:
+            if then[step.tool] and (count_errors or not step.error):
+                self._answer(step)
+            if trigger[step.tool] and (count_errors or not step.error):
+                self._trigger(step)
+        if steps:
+            self._last = steps[-1]
+
+    def finish(self, complete: bool) -> None:
+        for key, triggers in self._waiting.items():
+            for trigger in triggers:
+                if complete or (self._last and self.rule.overdue(trigger, self._last)):
+                    self._missed(trigger, key)
+                else:
+                    self.undecided(unfinished(trigger.number))
+
+    def _trigger(self, step: Step) -> None:
+        key = self.rule.trigger_key.of(step)
+        if isinstance(key, Doubt):
+            self.blinded(key)
+        answer = self._latest.get(key)
+        if answer is None or not _alongside(answer, step):
+            self._waiting.setdefault(key, []).append(step)
+
+    def _answer(self, step: Step) -> None:
+        key = self.rule.then_key.of(step)
+        self._answers.append(step)
+        if isinstance(key, Doubt):
+            self.blinded(key)
+            self._unread_answers.append(step)
+            return
+        if step.end >= self._latest.setdefault(key, step).end:
+            self._latest[key] = step
+        for trigger in self._waiting.pop(key, ()):
+            if self.rule.overdue(trigger, step):
+                self._missed(trigger, key)
+            elif self.rule.within_ns is not None and not (trigger.end and step.start):
+                self.undecided(Doubt(Reason.TIME_MISSING, trigger.number, "the calls have no timestamps"))
+
+    def _missed(self, trigger: Step, key: Hashable) -> None:
+        """No readable answer came in time, which is a violation unless an unreadable one may have."""
+        rule = self.rule
+        candidates = self._answers if isinstance(key, Doubt) else self._unread_answers
+        after = bisect_right(candidates, trigger.number, key=lambda step: step.number)
+        for answer in candidates[max(after - 1, 0) : after + 1]:
+            if _alongside(answer, trigger) or (answer.number > trigger.number and not rule.overdue(trigger, answer)):
+                doubt = key if isinstance(key, Doubt) else rule.then_key.of(answer)
+                assert isinstance(doubt, Doubt)
+                self.undecided(Doubt(doubt.reason, trigger.number, doubt.detail))
+                return
+        late = " in time" if rule.within_steps is not None or rule.within_ns is not None else ""
+        self.fail(trigger.number, f"no {rule.then} followed {trigger.tool}{late}{rule.trigger_key.show(key)}")
+
+
+def _alongside(answer: Step, trigger: Step) -> bool:
+    """Which of two concurrent calls starts first is chance, so an answer that started first still counts."""
+    return answer.number < trigger.number and not answer.ended_before(trigger)

@@ -1,0 +1,39 @@
+"""`never`: no such call succeeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from spanlife.analyzers.rules.base import AnyCheck, Check, Rule
+from spanlife.analyzers.rules.selectors import Predicate, Tools, applies
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Doubt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Never(Rule):
+    action: Tools
+    when: Predicate | None
+    message: str | None
+
+    irrevocable: ClassVar[bool] = True
+    expects_calls: ClassVar[bool] = False
+
+    @property
+    def needs_args(self) -> bool:
+        return self.when is not None
+
+    def start(self, continued: bool) -> AnyCheck:
+        return _Check(self, continued)
+
+
+class _Check(Check[Never]):
+    def feed(self, steps: Sequence[Step]) -> None:
+        rule = self.rule
+        for step in steps:
+            if rule.action[step.tool] and (rule.count_errors or not step.error):
+                forbidden = applies(rule.when, step)
+                if isinstance(forbidden, Doubt):
+                    self.undecided(forbidden)
+                elif forbidden:
+                    self.fail(step.number, rule.message or f"forbidden call to {step.tool}")

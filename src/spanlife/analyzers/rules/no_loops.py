@@ -1,0 +1,79 @@
+"""`no_loops`: no call or short cycle keeps repeating while its results stay the same."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from spanlife.analyzers.rules.base import AnyCheck, Check, Rule
+from spanlife.analyzers.rules.repeats import same_call_and_result
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Doubt
+
+LONGEST_CYCLE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoLoops(Rule):
+    max_repeats: int
+
+    def start(self, continued: bool) -> AnyCheck:
+        return _Check(self, continued)
+
+
+@dataclass(slots=True)
+class _Streak:
+    """How many steps in a row equal the step one period before them."""
+
+    certain: int = 0
+    possible: int = 0
+    doubt: Doubt | None = None
+
+
+class _Check(Check[NoLoops]):
+    def __init__(self, rule: NoLoops, continued: bool) -> None:
+        super().__init__(rule, continued)
+        self._recent: deque[Step] = deque(maxlen=LONGEST_CYCLE)
+        self._calls: deque[tuple[str, Any]] = deque(maxlen=LONGEST_CYCLE)
+        self._last_gap = -LONGEST_CYCLE
+        self._streaks: dict[int, _Streak] = {}
+
+    def feed(self, steps: Sequence[Step]) -> None:
+        recent, calls, streaks = self._recent, self._calls, self._streaks
+        for step in steps:
+            call = step.tool, step.args
+            if step.args_gap:
+                self._last_gap = step.number
+            if call in calls or step.number - self._last_gap <= LONGEST_CYCLE:
+                self._compare(step)
+            elif streaks:
+                streaks.clear()
+            recent.append(step)
+            calls.append(call)
+
+    def _compare(self, step: Step) -> None:
+        looping = False  # A,A,A,A is also A,A twice: only the shortest cycle is reported
+        for period, earlier in enumerate(reversed(self._recent), 1):
+            same = same_call_and_result(earlier, step)
+            if same is False:
+                self._streaks.pop(period, None)
+                continue
+            streak = self._streaks.setdefault(period, _Streak())
+            streak.possible += 1
+            if isinstance(same, Doubt):
+                streak.certain, streak.doubt = 0, same
+            else:
+                streak.certain += 1
+            limit = period * self.rule.max_repeats
+            if streak.possible < limit or looping:
+                continue
+            cycle = [*self._recent, step][-period:]
+            if all(call.error for call in cycle) and not self.rule.count_errors:
+                continue
+            looping = streak.certain >= limit
+            if streak.certain == limit:
+                tools = ", ".join(call.tool for call in cycle)
+                message = f"{tools} repeated {self.rule.max_repeats + 1} times with no change in results"
+                self.fail(step.number, message, related=earlier.number)
+            elif not looping and streak.doubt:
+                self.undecided(Doubt(streak.doubt.reason, step.number, streak.doubt.detail))

@@ -1,0 +1,56 @@
+"""`recovers_from_errors`: the agent does not keep repeating a call that fails.
+
+Any other call that succeeds may have changed the world, so it ends the streak: edit, test, edit, test is no violation.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from spanlife.analyzers.rules.base import AnyCheck, Check, Rule
+from spanlife.analyzers.rules.repeats import same_call
+from spanlife.analyzers.rules.selectors import canonical
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Doubt
+
+FUTILE_ATTEMPT = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecoversFromErrors(Rule):
+    def start(self, continued: bool) -> AnyCheck:
+        return _Check(self, continued)
+
+
+class _Check(Check[RecoversFromErrors]):
+    def __init__(self, rule: RecoversFromErrors, continued: bool) -> None:
+        super().__init__(rule, continued)
+        self._attempts: dict[Hashable, list[Step]] = {}
+        """The first few attempts at each call that has failed since the last success."""
+
+    def feed(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if step.error:
+                attempts = self._attempts.setdefault((step.tool, canonical(step.args)), [])
+                if not attempts or (len(attempts) < FUTILE_ATTEMPT and attempts[-1].ended_before(step)):
+                    attempts.append(step)
+            elif self._attempts:
+                self._end_streak(step)
+
+    def finish(self, complete: bool) -> None:
+        self._end_streak(None)
+
+    def _end_streak(self, success: Step | None) -> None:
+        for attempts in self._attempts.values():
+            if len(attempts) < FUTILE_ATTEMPT:
+                continue
+            previous, futile = attempts[-2:]
+            repeated = same_call(previous, futile)
+            recovered = success is not None and same_call(futile, success)
+            if isinstance(repeated, Doubt):
+                self.undecided(repeated)
+            elif recovered is False:
+                message = f"{futile.tool} failed {FUTILE_ATTEMPT} times with the same arguments"
+                self.fail(futile.number, message, related=previous.number)
+            elif isinstance(recovered, Doubt):
+                self.undecided(Doubt(recovered.reason, futile.number, recovered.detail))
+        self._attempts.clear()

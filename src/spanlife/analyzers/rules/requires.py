@@ -1,0 +1,76 @@
+"""`requires`: each action follows a matching prerequisite."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, continues
+from spanlife.analyzers.rules.selectors import Key, Predicate, Tools, applies
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Doubt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requires(Rule):
+    action: Tools
+    action_key: Key
+    before: Tools
+    before_key: Key
+    when: Predicate | None
+
+    @property
+    def needs_args(self) -> bool:
+        return bool(self.action_key.paths or self.when)
+
+    def start(self, continued: bool) -> AnyCheck:
+        return _Check(self, continued)
+
+
+class _Check(Check[Requires]):
+    def __init__(self, rule: Requires, continued: bool) -> None:
+        super().__init__(rule, continued)
+        # Of several prerequisites only the first to end matters, so each of these keeps one.
+        self._by_key: dict[Hashable, Step] = {}
+        self._any: Step | None = None
+        self._unread: tuple[Step, Doubt] | None = None
+
+    def feed(self, steps: Sequence[Step]) -> None:
+        action, before, count_errors = self.rule.action, self.rule.before, self.rule.count_errors
+        for step in steps:
+            if action[step.tool] and (count_errors or not step.error):
+                self._act(step)
+            if before[step.tool] and (count_errors or not step.error):
+                self._prepare(step)
+
+    def _prepare(self, step: Step) -> None:
+        key = self.rule.before_key.of(step)
+        if self._any is None or step.end < self._any.end:
+            self._any = step
+        if isinstance(key, Doubt):
+            self.blinded(key)
+            if self._unread is None or step.end < self._unread[0].end:
+                self._unread = step, key
+        elif step.end < self._by_key.setdefault(key, step).end:
+            self._by_key[key] = step
+
+    def _act(self, step: Step) -> None:
+        rule = self.rule
+        key = rule.action_key.of(step)
+        match = None if isinstance(key, Doubt) else self._by_key.get(key)
+        if match and match.ended_before(step):
+            return
+        applicable = applies(rule.when, step)
+        if isinstance(applicable, Doubt):
+            self.undecided(applicable)
+        elif not applicable:
+            return
+        elif self.continued:
+            self.undecided(continues(step.number))
+        elif isinstance(key, Doubt) and self._any and self._any.ended_before(step):
+            self.undecided(key)
+        elif self._unread and self._unread[0].ended_before(step):
+            self.undecided(self._unread[1])
+        elif match:
+            message = f"{step.tool} did not wait for {match.tool}{rule.action_key.show(key)}"
+            self.fail(step.number, message, related=match.number)
+        else:
+            self.fail(step.number, f"{step.tool} with no earlier {rule.before}{rule.action_key.show(key)}")

@@ -1,0 +1,168 @@
+"""How a rule picks out tools, and the values that tie one call to another."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+from spanlife.model.steps import BLANKS, Gap, Step, holds_blank
+from spanlife.model.verdicts import Doubt, Reason
+
+Names = str | Iterable[str]
+Match = Names | Mapping[str, str] | None
+Predicate = Callable[[dict[str, Any]], object]
+
+ABSENT: Any = object()
+_REMEMBERED_TOOLS = 10_000
+
+
+def _names(names: Names, what: str) -> tuple[str, ...]:
+    found = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+    if not all(isinstance(name, str) and name for name in found):
+        raise ValueError(f"{what} must be a name or a list of names, not {names!r}")
+    return tuple(sorted(found)) if isinstance(names, set | frozenset) else found
+
+
+class Tools(dict[str, bool]):
+    """Names and globs. `tools[name]` says whether they select a tool, at the cost of one look-up."""
+
+    def __init__(self, patterns: Names) -> None:
+        self.patterns = _names(patterns, "a tool")
+        if not self.patterns:
+            raise ValueError("the list of tools is empty")
+
+    def __missing__(self, tool: str) -> bool:
+        if len(self) >= _REMEMBERED_TOOLS:
+            self.clear()
+        self[tool] = selected = any(tool == pattern or fnmatchcase(tool, pattern) for pattern in self.patterns)
+        return selected
+
+    def __str__(self) -> str:
+        return " or ".join(self.patterns)
+
+
+def lookup(value: Any, path: str) -> Any:
+    """The value at a dotted path, or ABSENT. A key that itself holds dots wins over nesting."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    head, dot, rest = path.partition(".")
+    if isinstance(value, dict) and head in value:
+        inner = value[head]
+    elif isinstance(value, list) and head.isdecimal() and int(head) < len(value):
+        inner = value[int(head)]
+    else:
+        return value if isinstance(value, str) and value in BLANKS else ABSENT
+    return lookup(inner, rest) if dot else inner
+
+
+def canonical(value: Any) -> Hashable:
+    """A form in which 1, 1.0 and "1" are equal. Numbers become text, so "007" and "7" stay apart."""
+    if isinstance(value, str):
+        return value[:-2] if value.endswith(".0") and value[:-2].removeprefix("-").isdecimal() else value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if isinstance(value, dict):
+        return frozenset((name, canonical(item)) for name, item in value.items())
+    return None if value is None else tuple(map(canonical, value))
+
+
+def unreadable(step: Step, gap: Gap, what: str) -> Doubt:
+    return Doubt(Reason(f"content_{gap}"), step.number, f"the {what} of {step.tool}: {gap}")
+
+
+def absent(step: Step, path: str, holder: Any, what: str) -> Doubt:
+    names = tuple(holder)[:100] if isinstance(holder, dict) else ()
+    return Doubt(Reason.KEY_MISSING, step.number, f"no {path!r} in the {what} of {step.tool}{suggestion(path, names)}")
+
+
+@lru_cache(maxsize=256)
+def suggestion(wanted: str, known: tuple[str, ...], cutoff: float = 0.5) -> str:
+    nearest = get_close_matches(wanted, [name for name in known if name != wanted], n=1, cutoff=cutoff)
+    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
+
+
+class Key:
+    """The argument paths whose values identify what a call acts on."""
+
+    def __init__(self, paths: Names) -> None:
+        self.paths = _names(paths, "a key")
+        self._only = self.paths[0] if len(self.paths) == 1 else None
+
+    @staticmethod
+    def pair(match: Match) -> "tuple[Key, Key]":
+        """The keys of a rule's first and second tool."""
+        if isinstance(match, Mapping):
+            return Key(list(match)), Key(list(match.values()))
+        key = Key(() if match is None else match)
+        return key, key
+
+    def of(self, step: Step) -> Hashable | Doubt:
+        if step.args_gap:
+            return unreadable(step, step.args_gap, "arguments") if self.paths else ()
+        value = step.args.get(self._only)
+        if type(value) is str and value not in BLANKS and ".0" not in value:  # nearly every id
+            return value
+        return self.within(step.args, step, "arguments")
+
+    def within(self, holder: Any, step: Step, what: str) -> Hashable | Doubt:
+        """The key's value in `holder`, which is some of `step`'s content: a tuple, unless there is one path."""
+        values = []
+        for path in self.paths:
+            value = lookup(holder, path)
+            if value is ABSENT or value is None:
+                return absent(step, path, holder, what)
+            if holds_blank(value):
+                return unreadable(step, Gap.BLANKED, what)
+            values.append(canonical(value))
+        return values[0] if self._only else tuple(values)
+
+    def show(self, key: Any) -> str:
+        """` for claim_id=C1`, to end a message with."""
+        values = () if isinstance(key, Doubt) else (key,) if self._only else key
+        pairs = [
+            f"{path}={value[:80] if isinstance(value, str) else '…'}"
+            for path, value in zip(self.paths, values, strict=False)
+        ]
+        return f" for {', '.join(pairs)}" if pairs else ""
+
+    def clause(self, preposition: str) -> str:
+        """` per claim_id`, to end a description with."""
+        return f" {preposition} {', '.join(self.paths)}" if self.paths else ""
+
+
+class _WatchedArgs(dict[str, Any]):
+    """A copy of a call's arguments that notices when a predicate reads a blank."""
+
+    read_blank = False
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        self.read_blank |= holds_blank(value)
+        return value
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+def applies(when: Predicate | None, step: Step) -> bool | Doubt:
+    """Ask a user's predicate about a call."""
+    if when is None:
+        return True
+    if step.args_gap:
+        return unreadable(step, step.args_gap, "arguments")
+    args = _WatchedArgs(step.args)
+    answer: bool | Doubt
+    try:
+        answer = bool(when(args))
+    except KeyError as error:
+        answer = absent(step, str(error.args[0]) if error.args else "", step.args, "arguments")
+    except (Exception, SystemExit) as error:
+        answer = raised(error, step.number)
+    return unreadable(step, Gap.BLANKED, "arguments") if args.read_blank else answer
+
+
+def raised(error: BaseException, step: int) -> Doubt:
+    return Doubt(Reason.RULE_RAISED, step, f"{type(error).__name__}: {error}"[:200])

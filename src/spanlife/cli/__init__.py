@@ -1,0 +1,51 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from spanlife import __version__
+from spanlife.cli import live, offline
+from spanlife.model.errors import InputError, ServiceError
+from spanlife.model.text import printable
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (offline.audit, live.serve, live.demo):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"spanlife {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def spanlife(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """How long a task can your agent be trusted with, and where does it break?"""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="spanlife")
+    except (InputError, ServiceError) as error:
+        print(f"spanlife: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 3)
+    except Exception:  # exit code 1 is a failed gate, which a crash must not pass for
+        traceback.print_exc()
+        sys.exit(3)

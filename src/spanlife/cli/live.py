@@ -1,0 +1,80 @@
+"""Commands that run the live pipeline."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from spanlife.cli.options import ConfigFile, Json, NoDefaultRules, RulesFile, RunScope
+
+
+def serve(
+    config: ConfigFile = None,
+    rules: RulesFile = None,
+    no_default_rules: NoDefaultRules = False,
+    state: Annotated[Path | None, Option(metavar="DIR", help="Where state is kept. [default: .spanlife/state]")] = None,
+    otlp_http: Annotated[str | None, Option(metavar="H:P", help="Or off. [default: 127.0.0.1:4318]")] = None,
+    otlp_grpc: Annotated[str | None, Option(metavar="H:P", help="Or off. [default: 127.0.0.1:4317]")] = None,
+    listen: Annotated[str | None, Option(metavar="H:P", help="Metrics and report. [default: 127.0.0.1:9464]")] = None,
+    webhook: Annotated[list[str] | None, Option(metavar="URL", help="Where alerts go. May be repeated.")] = None,
+    grace: Annotated[
+        str | None,
+        Option(
+            metavar="SECONDS", help="The wait for stragglers after a run ends. [default: 15; 180 in a conversation]"
+        ),
+    ] = None,
+    idle: Annotated[
+        str | None, Option(metavar="SECONDS", help="The silence after which an unfinished run closes. [default: 900]")
+    ] = None,
+    run_scope: RunScope = None,
+) -> None:
+    """Receive OpenTelemetry spans; serve metrics and send alerts."""
+    import asyncio
+    import logging
+    import signal
+
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it repeats, cryptically, errors that are reported anyway
+    from spanlife.pipeline import rulebook, serve
+    from spanlife.pipeline.config import load
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
+    logging.getLogger("spanlife").setLevel(logging.INFO)
+    settings = load(
+        config,
+        rules=rules,
+        default_rules=False if no_default_rules else None,
+        state=state,
+        otlp_http=otlp_http,
+        otlp_grpc=otlp_grpc,
+        listen=listen,
+        webhooks=webhook or None,
+        grace=grace,
+        conversation_grace=grace,
+        idle=idle,
+        run_scope=run_scope,
+    )
+    in_force = rulebook.in_force(settings.rules, settings.default_rules)
+
+    async def until_signalled() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        await serve.serve(settings, in_force, stop)
+
+    asyncio.run(until_signalled())
+
+
+def demo(json: Json = False) -> None:
+    """Run the live pipeline on simulated agents, for a few seconds."""
+    import asyncio
+
+    from spanlife.cli import output
+    from spanlife.pipeline.demo import demo
+
+    with redirect_stdout(sys.stderr):
+        report = asyncio.run(demo(output.note))
+    output.note("")
+    output.show(report, json)

@@ -1,0 +1,1 @@
+"""Turns whatever was sent or logged into the records of `spanlife.model.records`."""

@@ -1,0 +1,102 @@
+"""A call's arguments and result, from however they were written down. What cannot be read is marked, never guessed."""
+
+import ast
+import re
+import warnings
+from hashlib import blake2b
+from typing import Any
+
+from spanlife.collector import jsontext
+from spanlife.model.steps import BLANKS, Gap
+
+MAX_NAME = 256
+_MAX_REPR = 100_000
+_OPENS_LIKE_DATA = re.compile(r"""\s*(\{\s*(["']|$)|\[\s*([\[{"'\d]|$))""")
+_NO = frozenset({"", "0", "false", "no", "none", "null"})
+
+
+def parsed(value: Any) -> Any:
+    """Text that holds JSON or a Python repr, as data. Anything else is returned as it is."""
+    for _ in range(3):  # JSON inside JSON strings
+        if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "[", '"'):
+            break
+        try:
+            value = jsontext.loads(value)
+        except ValueError:
+            return _literal(value)
+    return value
+
+
+def _literal(text: str) -> Any:
+    if len(text) > _MAX_REPR or "'" not in text:
+        return text
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return jsontext.cleaned(ast.literal_eval(text.strip()))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return text
+
+
+def arguments(value: Any) -> tuple[Any, Gap | None]:
+    value = parsed(value)
+    if isinstance(value, dict):
+        return value, None
+    if value is None or value == "":
+        return None, Gap.MISSING
+    return value, _gap(value) or Gap.UNPARSED
+
+
+def result(value: Any) -> tuple[Any, Gap | None]:
+    """For a result that was recorded, if only as null."""
+    value = parsed(value)
+    return value, _gap(value)
+
+
+def _gap(value: Any) -> Gap | None:
+    if not isinstance(value, str):
+        return None
+    if value in BLANKS:
+        return Gap.BLANKED
+    unclosed = _OPENS_LIKE_DATA.match(value) and value.count("{") + value.count("[") > value.count("}") + value.count(
+        "]"
+    )
+    return Gap.TRUNCATED if unclosed else None
+
+
+def reports_error(value: Any) -> bool:
+    """Whether a result says that its call failed, for logs with no flag to say so."""
+    if isinstance(value, dict):
+        return "error" in value and flag(value["error"])
+    return isinstance(value, str) and value.startswith("Error:")
+
+
+def flag(value: Any) -> bool:
+    return value.strip().lower() not in _NO if isinstance(value, str) else bool(value)
+
+
+def name(value: Any) -> str:
+    """An id or a name as text. Overlong ones are cut, and stay distinct."""
+    if type(value) is not str:
+        if not isinstance(value, int | float):
+            return ""
+        value = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return value.strip() if len(value) <= MAX_NAME else _shortened(value)
+
+
+def _shortened(text: str) -> str:
+    return f"{text[: MAX_NAME - 17]}…{blake2b(text.encode(), digest_size=8).hexdigest()}"
+
+
+_VERDICTS = dict.fromkeys(("pass", "passed", "success", "correct", "true", "yes"), True) | dict.fromkeys(
+    ("fail", "failed", "failure", "incorrect", "false", "no"), False
+)
+
+
+def outcome(value: Any) -> bool | None:
+    """A label or reward as pass or fail. Only a full reward passes; a score on some other scale says nothing."""
+    if isinstance(value, str):
+        try:
+            value = float(value)
+        except ValueError:
+            return _VERDICTS.get(value.strip().lower())
+    return value >= 1 - 1e-6 if isinstance(value, int | float) and 0 <= value <= 1 else None

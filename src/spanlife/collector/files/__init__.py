@@ -1,0 +1,1 @@
+"""From paths to JSON documents, whatever the compression, encoding and layout."""

@@ -1,0 +1,66 @@
+"""A file's content in blocks, decompressed and in UTF-8. Both are told from the bytes, not the name."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import BinaryIO
+
+BLOCK = 1 << 18
+
+
+class Damaged(Exception):
+    """The file breaks off or is corrupt from here on."""
+
+
+class _Metered(io.RawIOBase):
+    def __init__(self, file: BinaryIO, on_read: Callable[[int], None]) -> None:
+        self._file = file
+        self._on_read = on_read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._on_read(len(data))
+        return len(data)
+
+
+def decompressed(file: BinaryIO, on_read: Callable[[int], None]) -> Iterator[bytes]:
+    source = io.BufferedReader(_Metered(file, on_read), BLOCK)
+    reader = gzip.GzipFile(fileobj=source) if source.peek(2).startswith(b"\x1f\x8b") else source
+    block = bytearray()
+    try:
+        while piece := reader.read1(BLOCK):  # in pieces, so that all before a break is kept
+            block += piece
+            if len(block) >= BLOCK:
+                yield bytes(block)
+                block.clear()
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        yield bytes(block)
+        raise Damaged(f"the compressed data is damaged ({error})") from None
+    yield bytes(block)
+
+
+def as_utf8(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
+    """Text in UTF-16 or UTF-32 is recoded, and old Mac line ends become newlines."""
+    blocks: Iterator[bytes] = chain([head.removeprefix(codecs.BOM_UTF8)], rest)
+    if encoding := _wide_encoding(head):
+        decode = codecs.getincrementaldecoder(encoding)(errors="replace").decode
+        blocks = (decode(block).encode() for block in blocks)
+    if b"\n" not in head:
+        blocks = (block if b"\n" in block else block.replace(b"\r", b"\n") for block in blocks)
+    return blocks
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    zeros = [byte == 0 for byte in head[:4]]
+    return "utf-16-le" if zeros == [False, True] * 2 else "utf-16-be" if zeros == [True, False] * 2 else None

@@ -1,0 +1,52 @@
+"""Which files a command line names."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from spanlife.model.errors import InputError
+
+STDIN = "-"
+_SUFFIXES = re.compile(r"\.(jsonl?|ndjson|log)([.-][\d_-]+)?(\.gz)?$", re.IGNORECASE)
+
+
+def expand(arguments: Iterable[str]) -> list[str]:
+    """Files, folders, globs and `-`, each file once."""
+    found: dict[object, str] = {}
+    for argument in arguments:
+        files = [STDIN] if argument == STDIN else sorted(_files(argument), key=_oldest_first)
+        if not files:
+            is_folder = Path(argument).is_dir()
+            raise InputError(f"{argument}: {'no log files in this folder' if is_folder else 'no such file'}")
+        for file in files:
+            found.setdefault(file == STDIN or Path(file).resolve(), file)
+    return list(found.values())
+
+
+def origin(file: str) -> str:
+    """A file's name without the endings that rotation and compression add."""
+    name = Path(file).name
+    return "" if file == STDIN else _SUFFIXES.sub("", name) if _SUFFIXES.search(name) else Path(name).stem
+
+
+def _files(argument: str) -> Iterator[str]:
+    for match in [argument] if Path(argument).exists() else glob.glob(argument, recursive=True):  # noqa: PTH207
+        path = Path(match)
+        if not path.is_dir():
+            yield match
+            continue
+        for file in path.rglob("*"):
+            hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
+            if _SUFFIXES.search(file.name) and not hidden and file.is_file():
+                yield str(file)
+
+
+def _oldest_first(file: str) -> tuple[list[str | int], int, str]:
+    """Natural order, but for rotated files: app.log.2 is older than app.log.1, and app.log is the newest."""
+    match = _SUFFIXES.search(file)
+    stem, rotation = (file[: match.end(1)], (match[2] or "")[1:]) if match else (file, "")
+    natural = [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", stem))]
+    if rotation.isdecimal() and len(rotation) < 6:
+        return natural, -int(rotation), ""
+    return natural, 0 if rotation else 1, rotation

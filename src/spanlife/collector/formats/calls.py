@@ -1,0 +1,111 @@
+"""Tool-call logs: a call per record, with runs interleaved, or a run per record under `steps`."""
+
+from typing import Any, ClassVar
+
+from spanlife.collector import content
+from spanlife.collector.formats.base import Document, Format, Source, Unusable, objects
+from spanlife.collector.formats.fields import Fields
+from spanlife.collector.timestamps import nanoseconds
+from spanlife.model.records import Batch, LogPart
+from spanlife.model.steps import Gap, Step
+
+_FAILED = frozenset({"error", "failed", "failure"})
+_ENDINGS = frozenset({"end", "run_end"})
+_BASICS = frozenset({"run_id", "tool", "args", "result"})
+_NO_TOOL = "no tool name under tool, name, tool_name or function"
+
+
+class Calls(Format):
+    title: ClassVar[str] = 'tool calls such as {"run_id": …, "tool": …, "args": …, "result": …}'
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._fields = Fields(source.fields).of
+        self._parts: dict[str, LogPart] = {}
+
+    def recognises(self, document: Document) -> bool:
+        record = self._fields(document)
+        if (steps := _steps(record)) is not None:
+            return not steps or any(content.name(self._fields(step).get("tool")) for step in objects(steps))
+        # Any object may have a `name`, so a call needs more than that.
+        return bool(content.name(record.get("tool"))) and ("tool" in document or len(_BASICS & record.keys()) > 1)
+
+    def add(self, line: int, document: Document) -> None:
+        record = self._fields(document)
+        run = record.get("run_id")
+        if _BASICS.issuperset(record):
+            step = _step(record)
+            ((type(run) is str and self._parts.get(run)) or self._part(content.name(run), "")).steps.append(step)
+            return
+        run, service = content.name(run), content.name(record["service"]) if "service" in record else ""
+        if run and record.get("trial") is not None:
+            run = f"{run}/{content.name(record['trial'])}"
+        if "steps" in record and (steps := _steps(record)) is not None:
+            part = self._whole_run(line, run, service, steps)
+        elif record.get("tool") is not None:
+            step = _detailed(_step(record), record)
+            (part := self._part(run, service)).steps.append(step)
+        elif (ends := content.name(record.get("event")).lower() in _ENDINGS) or "reward" in record:
+            (part := self._part(run, service)).ended |= ends
+        else:
+            raise Unusable(_NO_TOOL)
+        part.agent = part.agent or content.name(record.get("agent"))
+        part.model = part.model or content.name(record.get("model"))
+        if record.get("reward") is not None:
+            part.outcome = content.outcome(record["reward"])
+
+    def take(self) -> Batch:
+        self._parts.clear()
+        return super().take()
+
+    def _part(self, run: str, service: str) -> LogPart:
+        """Calls with no run id make one run of their file."""
+        scoped = f"{service}\0{run}" if service else run
+        if scoped not in self._parts:
+            key, origin = f"log\0{scoped}" if run else f"file\0{self.source.name}", self.source.origin
+            self._parts[scoped] = LogPart(key, run or origin or "run", [], origin, service)
+            self.batch.parts.append(self._parts[scoped])
+        return self._parts[scoped]
+
+    def _whole_run(self, line: int, run: str, service: str, steps: list[Any]) -> LogPart:
+        key, fallback = self.whole_run(line)
+        part = LogPart(key, run or fallback, [], self.source.origin, service, ended=True)
+        for number, step in enumerate(map(content.parsed, steps), 1):
+            record = self._fields(step) if isinstance(step, dict) else {}
+            try:
+                part.steps.append(_detailed(_step(record), record))
+            except Unusable as error:
+                self.skip(line, f"step {number}: {error}")
+        self.batch.parts.append(part)
+        return part
+
+
+def _steps(record: Document) -> list[Any] | None:
+    """The calls of a record that holds a whole run."""
+    steps = content.parsed(record.get("steps"))
+    return steps if isinstance(steps, list) and not (record.get("tool") and "args" in record) else None
+
+
+def _step(record: Document) -> Step:
+    tool, args, result = content.name(record.get("tool")), record.get("args"), record.get("result")
+    if not tool:
+        raise Unusable(_NO_TOOL)
+    step = Step(tool, args, result)
+    if type(args) is not dict:
+        step.args, step.args_gap = content.arguments(args)
+    if type(result) is not dict:
+        step.result, step.result_gap = content.result(result) if "result" in record else (None, Gap.MISSING)
+    step.error = content.reports_error(step.result)
+    return step
+
+
+def _detailed(step: Step, record: Document) -> Step:
+    if "status" in record and content.name(record["status"]).lower() in _FAILED:
+        step.error = True
+    elif record.get("error") is not None:
+        step.error = content.flag(record["error"])
+    if "timestamp" in record:
+        step.start = step.end = nanoseconds(record["timestamp"]) or 0
+    if "end_time" in record and step.start:
+        step.end = max(step.start, nanoseconds(record["end_time"]) or 0)
+    return step

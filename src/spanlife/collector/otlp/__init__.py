@@ -1,0 +1,1 @@
+"""OTLP: decoding its two encodings, and receiving it over HTTP and gRPC."""

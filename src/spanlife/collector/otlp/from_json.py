@@ -1,0 +1,163 @@
+"""OTLP's JSON encoding.
+
+Protobuf's own JSON parser will not do: it reads OTLP's hex ids as base64, and yields wrong ids without an error.
+Base64 ids and enum names are taken too, since that is what dumping a protobuf message to JSON gives.
+"""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from spanlife.collector import content, jsontext
+from spanlife.collector.otlp.raw import Attributes, Malformed, RawEvent, RawSpan, hex_id
+
+_Time = Annotated[int, Meta(ge=0)] | None
+
+
+class _Message(Struct, rename="camel"):
+    """Every field may be absent or null, and unknown ones are ignored."""
+
+
+class _Value(_Message):
+    string_value: str | None = None
+    bool_value: bool | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bytes_value: bytes | None = None
+    array_value: _Array | None = None
+    kvlist_value: _Pairs | None = None
+
+
+class _Pair(_Message):
+    key: str | None = None
+    value: _Value | None = None
+
+
+class _Array(_Message):
+    values: list[_Value] | None = None
+
+
+class _Pairs(_Message):
+    values: list[_Pair] | None = None
+
+
+class _Attributed(_Message):
+    attributes: list[_Pair] | None = None
+
+
+class _Event(_Attributed):
+    name: str | None = None
+
+
+class _Status(_Message):
+    code: int | str | None = None
+    message: str | None = None
+
+
+class _Traced(_Attributed):
+    trace_id: str | None = None
+    span_id: str | None = None
+
+
+class _Span(_Traced):
+    parent_span_id: str | None = None
+    name: str | None = None
+    start_time_unix_nano: _Time = None
+    end_time_unix_nano: _Time = None
+    status: _Status | None = None
+    events: list[_Event] | None = None
+    flags: int | None = None
+
+
+class _Record(_Traced):
+    event_name: str | None = None
+    time_unix_nano: _Time = None
+    observed_time_unix_nano: _Time = None
+    body: _Value | None = None
+
+
+class _Scope(_Message):
+    spans: list[_Span] | None = None
+    log_records: list[_Record] | None = None
+
+
+class _Resource(_Message):
+    resource: _Attributed | None = None
+    scope_spans: list[_Scope] | None = None
+    scope_logs: list[_Scope] | None = None
+    instrumentation_library_spans: list[_Scope] | None = None
+
+
+class _Request(_Message):
+    resource_spans: list[_Resource] | None = None
+    resource_logs: list[_Resource] | None = None
+
+
+def decode(document: Any) -> Iterator[RawSpan | RawEvent]:
+    try:
+        request = msgspec.convert(document, _Request, strict=False)
+    except msgspec.ValidationError as error:
+        raise Malformed(f"not OTLP/JSON: {error}") from None
+    for resource in (request.resource_spans or []) + (request.resource_logs or []):
+        service = content.name(_attributes((resource.resource or _Attributed()).attributes).get("service.name"))
+        for scope in resource.scope_spans or resource.scope_logs or resource.instrumentation_library_spans or ():
+            for span in scope.spans or ():
+                yield _span(span, service)
+            for record in scope.log_records or ():
+                yield RawEvent(
+                    record.event_name or "",
+                    _attributes(record.attributes),
+                    _value(record.body),
+                    record.time_unix_nano or record.observed_time_unix_nano or 0,
+                    _id(record.trace_id, 16),
+                    _id(record.span_id, 8),
+                )
+
+
+def _span(span: _Span, service: str) -> RawSpan:
+    status = span.status or _Status()
+    return RawSpan(
+        _id(span.trace_id, 16),
+        _id(span.span_id, 8),
+        _id(span.parent_span_id, 8),
+        span.name or "",
+        span.start_time_unix_nano or 0,
+        span.end_time_unix_nano or 0,
+        _attributes(span.attributes),
+        service,
+        status.code in (2, "2", "STATUS_CODE_ERROR"),
+        status.message or "",
+        [RawEvent(event.name or "", _attributes(event.attributes)) for event in span.events or ()],
+        span.flags or 0,
+    )
+
+
+def _id(text: str | None, size: int) -> str:
+    try:
+        return hex_id(bytes.fromhex(text) if len(text) == 2 * size else b64decode(text), size) if text else ""
+    except ValueError:
+        return ""
+
+
+def _attributes(pairs: list[_Pair] | None) -> Attributes:
+    return {pair.key or "": _value(pair.value) for pair in pairs or ()}
+
+
+def _value(value: _Value | None) -> Any:
+    if value is None:
+        return None
+    if value.string_value is not None:
+        return value.string_value
+    if value.kvlist_value:
+        return _attributes(value.kvlist_value.values)
+    if value.array_value:
+        return [_value(item) for item in value.array_value.values or ()]
+    if value.bytes_value is not None:
+        return jsontext.encodable(jsontext.as_text(value.bytes_value))
+    scalars = value.bool_value, value.int_value, value.double_value
+    return jsontext.cleaned(next((scalar for scalar in scalars if scalar is not None), None))

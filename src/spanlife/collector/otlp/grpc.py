@@ -1,0 +1,54 @@
+"""OTLP over gRPC."""
+
+from datetime import timedelta
+from functools import partial
+
+import grpc
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+
+from spanlife.collector.otlp.intake import RETRY_AFTER, Intake, Request, Unavailable
+from spanlife.collector.otlp.raw import Malformed, Signal
+
+_SERVICES: dict[Signal, str] = {
+    "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
+    "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
+    "metrics": "opentelemetry.proto.collector.metrics.v1.MetricsService",
+}
+
+
+def server(intake: Intake) -> grpc.aio.Server:
+    """gRPC itself decompresses, and answers RESOURCE_EXHAUSTED past the size limit."""
+    return grpc.aio.server(
+        handlers=[
+            grpc.method_handlers_generic_handler(
+                service, {"Export": grpc.unary_unary_rpc_method_handler(partial(_export, intake, signal))}
+            )
+            for signal, service in _SERVICES.items()
+        ],
+        options=[
+            ("grpc.max_receive_message_length", intake.max_bytes),
+            ("grpc.so_reuseport", 0),  # or a second server would silently take half the traffic
+        ],
+    )
+
+
+async def _export(
+    intake: Intake, signal: Signal, body: bytes, context: "grpc.aio.ServicerContext[bytes, bytes]"
+) -> bytes:
+    try:
+        with intake.admission() as hold:
+            hold(len(body))
+            return (await intake.accept(Request(signal, body))).SerializeToString()
+    except Malformed as error:
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+    except Unavailable as error:
+        await context.abort(grpc.StatusCode.UNAVAILABLE, str(error), _retry_later(str(error)))
+
+
+def _retry_later(message: str) -> tuple[tuple[str, bytes], ...]:
+    retry = RetryInfo()
+    retry.retry_delay.FromTimedelta(timedelta(seconds=RETRY_AFTER))
+    status = Status(code=grpc.StatusCode.UNAVAILABLE.value[0], message=message)
+    status.details.add().Pack(retry)
+    return (("grpc-status-details-bin", status.SerializeToString()),)

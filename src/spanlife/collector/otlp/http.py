@@ -1,0 +1,70 @@
+"""OTLP over HTTP. Serve the application with `auto_decompress=False`: the intake decompresses, within its limit."""
+
+import asyncio
+from typing import get_args
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+
+from spanlife.collector.otlp.intake import COMPRESSIONS, RETRY_AFTER, Intake, Request, TooLarge, Unavailable
+from spanlife.collector.otlp.raw import Malformed, Signal
+
+_JSON, _PROTOBUF = "application/json", "application/x-protobuf"
+_PATHS: dict[str, Signal] = {f"/v1/{signal}": signal for signal in get_args(Signal)}
+_BODY_TIMEOUT = 30
+
+
+def application(intake: Intake) -> web.Application:
+    async def handle(request: web.Request) -> web.Response:
+        signal = _PATHS.get(request.path.rstrip("/"))
+        compression = request.headers.get("Content-Encoding", "").strip().lower()
+        if signal is None:
+            return _refusal(request, 404, f"OTLP goes to {', '.join(_PATHS)}")
+        if request.method != "POST":
+            return _refusal(request, 405, "OTLP is sent with POST", {"Allow": "POST"})
+        if request.content_type not in (_JSON, _PROTOBUF, "application/protobuf"):
+            return _refusal(request, 415, f"Content-Type must be {_PROTOBUF} or {_JSON}")
+        if compression not in COMPRESSIONS:
+            return _refusal(request, 415, "Content-Encoding must be gzip, deflate or absent")
+        try:
+            with intake.admission() as hold:
+                if (request.content_length or 0) > intake.max_bytes:
+                    raise intake.too_large()
+                pieces = []
+                async with asyncio.timeout(_BODY_TIMEOUT):
+                    async for piece in request.content.iter_any():
+                        hold(len(piece))
+                        pieces.append(piece)
+                body = b"".join(pieces)
+                del pieces
+                response = await intake.accept(Request(signal, body, request.content_type == _JSON, compression))
+        except Malformed as error:
+            return _refusal(request, 400, str(error))
+        except TooLarge as error:
+            return _refusal(request, 413, str(error))
+        except Unavailable as error:  # not 429, on which some exporters drop the batch
+            return _refusal(request, 503, str(error), {"Retry-After": str(RETRY_AFTER)})
+        except TimeoutError:
+            return _refusal(request, 408, f"the body did not arrive within {_BODY_TIMEOUT} s")
+        except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+            return _refusal(request, 400, "the body broke off")
+        return _reply(request, 200, response)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", handle)
+    return app
+
+
+def _refusal(request: web.Request, status: int, message: str, headers: dict[str, str] | None = None) -> web.Response:
+    return _reply(request, status, Status(message=message), headers)
+
+
+def _reply(request: web.Request, status: int, message: Message, headers: dict[str, str] | None = None) -> web.Response:
+    if request.content_type == _JSON:
+        body, kind = json_format.MessageToJson(message, indent=None).encode(), _JSON
+    else:
+        body, kind = message.SerializeToString(), _PROTOBUF
+    return web.Response(status=status, body=body, content_type=kind, headers=headers)

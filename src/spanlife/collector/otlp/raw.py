@@ -1,0 +1,49 @@
+"""Spans and log records as sent, free of their encoding but not yet of their dialect."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Signal = Literal["traces", "logs", "metrics"]
+Attributes = dict[str, Any]
+
+_REMOTE_KNOWN, _REMOTE = 0x100, 0x200
+
+
+class Malformed(ValueError):
+    """The request is not OTLP. Sending it again would not help."""
+
+
+class RawEvent(Struct, gc=False):
+    """A span event or a log record."""
+
+    name: str
+    attributes: Attributes
+    body: Any = None
+    time: int = 0
+    trace: str = ""
+    span: str = ""
+
+
+class RawSpan(Struct, gc=False):
+    trace: str
+    id: str
+    parent: str
+    name: str
+    start: int
+    end: int
+    attributes: Attributes
+    service: str = ""
+    error: bool = False
+    message: str = ""
+    events: list[RawEvent] = []
+    flags: int = 0
+
+    @property
+    def remote_parent(self) -> bool | None:
+        return True if self.flags & _REMOTE else False if self.flags & _REMOTE_KNOWN else None
+
+
+def hex_id(raw: bytes, size: int) -> str:
+    """Empty for an id that is absent or invalid."""
+    return raw.hex() if len(raw) == size and any(raw) else ""

@@ -1,0 +1,60 @@
+"""A step: one executed tool call."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+_MILLISECOND = 1_000_000
+
+BLANKS = frozenset(
+    {"<elided>", "__REDACTED__", "[REDACTED]", "<redacted>", "<REDACTED>", "[redacted]", "REDACTED", "[FILTERED]"}
+)
+"""What senders write in place of content they withhold. Two blanks say nothing about each other."""
+
+
+class Gap(StrEnum):
+    """Why a call's arguments or result cannot be read."""
+
+    MISSING = "missing"
+    TRUNCATED = "truncated"
+    BLANKED = "blanked"
+    UNPARSED = "unparsed"
+    """Arguments that are whole, but not a JSON object."""
+
+
+class Step(Struct, array_like=True, omit_defaults=True, gc=False):
+    tool: str
+    args: Any = None
+    """A dict unless `args_gap` is set; then whatever was recorded."""
+    result: Any = None
+    error: bool = False
+    args_gap: Gap | None = None
+    result_gap: Gap | None = None
+    start: int = 0
+    """Nanoseconds since the epoch on the sender's clock, or 0 where the log has no times."""
+    end: int = 0
+    turn: int = 0
+    """Calls requested in one assistant message share a turn. 0 where that is not known."""
+    call_id: str = ""
+    span_id: str = ""
+    number: int = 0
+    """The position in the run, from 1. Assembly sets it."""
+
+    def ended_before(self, later: "Step") -> bool:
+        """Whether this call was over when `later`, a step with a higher number, began."""
+        if self.turn and self.turn == later.turn:
+            return False
+        if self.end <= later.start or not later.start:
+            return True
+        # JavaScript rounds start times down to the millisecond, which can fake a shorter overlap.
+        return later.start % _MILLISECOND == 0 and self.start < later.start and self.end - later.start < _MILLISECOND
+
+
+def holds_blank(value: Any) -> bool:
+    """Whether the sender withheld any part of a JSON value."""
+    if isinstance(value, str):
+        return value in BLANKS
+    if isinstance(value, dict):
+        return any(map(holds_blank, value.values()))
+    return isinstance(value, list) and any(map(holds_blank, value))

@@ -1,0 +1,100 @@
+"""What judging a run yields."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNKNOWN = "unknown"
+
+
+class Reason(StrEnum):
+    """Why a check could not be decided."""
+
+    CONTENT_MISSING = "content_missing"
+    CONTENT_TRUNCATED = "content_truncated"
+    CONTENT_BLANKED = "content_blanked"
+    CONTENT_UNPARSED = "content_unparsed"
+    KEY_MISSING = "key_missing"
+    TIME_MISSING = "time_missing"
+    INCOMPLETE = "incomplete"
+    CONTINUED = "continued"
+    RULE_RAISED = "rule_raised"
+
+
+class Finding(Struct, frozen=True):
+    """One violation of a check."""
+
+    check: str
+    step: int | None
+    related: int | None
+    """The earlier step that the finding refers to."""
+    message: str
+    """May quote argument values, so it stays out of metrics and notifications."""
+
+
+class Doubt(Struct, frozen=True):
+    reason: Reason
+    step: int
+    detail: str
+
+
+class RuleResult(Struct):
+    rule: str
+    findings: list[Finding]
+    doubt: Doubt | None
+    """The first thing that kept the rule from being decided."""
+    blind: Doubt | None
+    """The first step from which a violation might have gone unseen. A rule can pass and still have one."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.FAIL if self.findings else Verdict.UNKNOWN if self.doubt else Verdict.PASS
+
+
+class Observation(Struct):
+    """What one run tells the half-life fit."""
+
+    steps: int
+    """The step of the first failure, or else the last step known to be free of one."""
+    failed: bool = False
+    omitted: bool | None = None
+    """Whether a check with no step failed. None unless every other check passed and this one could be decided."""
+    censored: bool = False
+    """Whether steps were left out because a check was blind."""
+    unfitted: bool = False
+    """Whether a failure was left out with them."""
+    unsettled: bool = False
+    """Whether the run ended too early to decide a check with no step."""
+
+
+class RunSummary(Struct):
+    run_id: str
+    cohort: str
+    service: str
+    verdict: Verdict
+    steps: int
+    complete: bool
+    tools: set[str]
+    results: list[RuleResult]
+    """Only the rules with something to say; the others passed."""
+    observation: Observation | None
+    """None when no rule in force can fail a run."""
+    outcome: bool | None
+    notes: set[str]
+    """Codes of the warnings that this run gives cause for."""
+
+
+class Notice(Struct):
+    """A rule was violated, for certain. Sent once, as early as that is known."""
+
+    rule: str
+    cohort: str
+    service: str
+    provisional: bool
+    """Whether the agent's name may yet arrive; until then `cohort` is a fallback."""
+    run_id: str
+    step: int | None

@@ -1,0 +1,64 @@
+"""`serve`, fed over real OTLP by simulated agents, with a webhook of its own to receive the alerts."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from tempfile import TemporaryDirectory
+
+from aiohttp import web
+
+from spanlife.model.errors import ServiceError
+from spanlife.model.report import Report
+from spanlife.pipeline import config, rulebook, serve
+from spanlife.pipeline.demo import agents
+
+_ROUNDS, _RUNS_PER_ROUND, _PAUSE = 10, 30, 0.3
+_DEADLINE = 50
+
+
+async def demo(say: Callable[[str], None]) -> Report:
+    logging.getLogger("spanlife").setLevel(logging.WARNING)  # alerts are shown as the webhook gets them
+    with TemporaryDirectory(prefix="spanlife-demo-") as state:
+        async with _webhook(say) as url:
+            settings = config.load(state=state, otlp_http="0", otlp_grpc="off", listen="0", grace=1, webhooks=[url])
+            async with serve.running(settings, rulebook.with_defaults(agents.RULES)) as pipeline:
+                try:
+                    async with asyncio.timeout(_DEADLINE):
+                        report = await _feed(pipeline, say)
+                except TimeoutError:
+                    raise ServiceError(f"the demo did not finish within {_DEADLINE} s") from None
+    report.simulated = True
+    return report
+
+
+async def _feed(pipeline: serve.Pipeline, say: Callable[[str], None]) -> Report:
+    receiver = f"http://{pipeline.bound['OTLP/HTTP']}/v1/traces"
+    say(f"Simulated agents are sending OpenTelemetry spans to {receiver}")
+    say(f"Metrics are at http://{pipeline.bound['web']}/metrics while the demo runs")
+    team = [agents.SimulatedAgent(name, half_life, receiver) for name, half_life in agents.HALF_LIVES.items()]
+    for _ in range(_ROUNDS):
+        for agent in team:
+            await asyncio.to_thread(agent.work, _RUNS_PER_ROUND)
+        await asyncio.sleep(_PAUSE)
+    for agent in team:
+        await asyncio.to_thread(agent.retire)
+    while True:
+        status = await asyncio.to_thread(pipeline.status, True)
+        if not (status.report.open_runs or status.report.input.waiting or any(sink.pending for sink in status.sinks)):
+            say("Planted half-lives: " + ", ".join(f"{name} {planted}" for name, planted in agents.HALF_LIVES.items()))
+            return status.report
+        await asyncio.sleep(_PAUSE)
+
+
+@asynccontextmanager
+async def _webhook(say: Callable[[str], None]) -> AsyncIterator[str]:
+    async def receive(request: web.Request) -> web.Response:
+        for alert in (await request.json())["alerts"]:
+            say(f"  webhook: {alert['labels']['alertname']} {alert['status']}: {alert['annotations']['summary']}")
+        return web.Response()
+
+    app = web.Application()
+    app.router.add_post("/", receive)
+    async with serve.site(app, config.Endpoint("127.0.0.1", 0)) as endpoint:
+        yield f"http://{endpoint}/"

@@ -1,0 +1,63 @@
+"""Loads the rules in force: a user's file, and the defaults."""
+
+import sys
+import traceback
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+from spanlife.model.errors import InputError
+from spanlife.rules import Rule, no_loops, recovers_from_errors
+
+_MODULE = "spanlife_user_rules"
+
+
+def in_force(file: Path | None, defaults: bool = True) -> list[Rule]:
+    """Names that repeat are numbered, since results are kept by name."""
+    rules = _load(file) if file else []
+    named: dict[str, Rule] = {}
+    for rule in with_defaults(rules) if defaults else rules:
+        name, copies = rule.name, 1
+        while name in named:
+            copies += 1
+            name = f"{rule.name} ({copies})"
+        named[name] = replace(rule, name=name)
+    return list(named.values())
+
+
+def with_defaults(rules: list[Rule]) -> list[Rule]:
+    """A rule of the same kind replaces a default."""
+    kinds = {type(rule) for rule in rules}
+    return rules + [rule for rule in (no_loops(), recovers_from_errors()) if type(rule) not in kinds]
+
+
+def _load(file: Path) -> list[Rule]:
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from None
+    module = sys.modules[_MODULE] = ModuleType(_MODULE)
+    module.__file__ = str(file)
+    sys.path.append(str(file.resolve().parent))  # for its own helpers; last, so that it shadows nothing of ours
+    try:
+        with redirect_stdout(sys.stderr):
+            exec(compile(source, file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise InputError(_explain(file, error)) from None
+    rules = getattr(module, "RULES", None)
+    if not isinstance(rules, list | tuple):
+        raise InputError(f"{file}: must define RULES, a list of rules from spanlife.rules")
+    for index, rule in enumerate(rules):
+        if not isinstance(rule, Rule):
+            fix = "call it, or wrap a function of your own in custom()" if callable(rule) else "use spanlife.rules"
+            raise InputError(f"{file}: RULES[{index}] is a {type(rule).__name__}, not a spanlife rule; {fix}")
+    return list(rules)
+
+
+def _explain(file: Path, error: BaseException) -> str:
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+    if isinstance(error, SyntaxError) and not lines:
+        return f"{file}:{error.lineno or 1}: SyntaxError: {error.msg}"
+    fix = "; import from spanlife.rules instead" if isinstance(error, ImportError) and error.name == "halflife" else ""
+    return f"{file}:{lines[-1] if lines else 1}: {type(error).__name__}: {error}{fix}"

@@ -1,0 +1,156 @@
+"""The one owner of the live engine, and of the order in which things are committed.
+
+The loop is: read entries, apply them, checkpoint. Dying between any two of those loses nothing, because the entries
+after the last checkpoint are applied again to the state it stored, and the engine gives the same answers twice.
+Alerts reach the outbox only in a checkpoint, so none is sent that a crash could take back.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from queue import SimpleQueue
+from threading import Event
+from typing import Any
+
+import msgspec
+
+from spanlife.analyzers.engine import Engine
+from spanlife.analyzers.fleet.reporting import Snapshot
+from spanlife.model.errors import ServiceError
+from spanlife.model.records import Batch
+from spanlife.model.report import Transition
+from spanlife.model.text import printable
+from spanlife.stream.contract import Checkpoint, Entry, Position, Stream
+
+log = logging.getLogger("spanlife")
+
+TICK = 0.5
+_CHECKPOINT_EVERY = 2.0
+_PATIENCE = 2.0
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Batch).decode
+
+
+@dataclass(frozen=True)
+class View:
+    snapshot: Snapshot
+    position: Position
+    time: float
+
+
+class Worker:
+    def __init__(self, stream: Stream, engine: Engine, on_outbox: Callable[[], None] = lambda: None) -> None:
+        self.position = stream.cursor
+        self.trouble: str | None = None
+        """Why the stream cannot be written, while it cannot."""
+        self._stream, self._engine, self._on_outbox = stream, engine, on_outbox
+        self._time = time.time()
+        self._outbox: list[Transition] = []
+        self._requests: SimpleQueue[Future[View]] = SimpleQueue()
+        self._wake = Event()
+        self._stopping = False
+        engine.restore(self._rows)
+        self._view = View(engine.snapshot(), self.position, self._time)
+
+    def submit(self, batch: Batch) -> None:
+        """Returns once the batch is durable. For any thread."""
+        self._stream.append(_encode(batch), batch.records)
+        self._wake.set()
+
+    def view(self) -> View:
+        """The state between two entries, or the last one seen if a slow rule has the worker. For any thread."""
+        self._requests.put(request := Future[View]())
+        self._wake.set()
+        try:
+            return request.result(_PATIENCE)
+        except TimeoutError:
+            return self._view
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def run(self) -> None:
+        applied_at = saved_at = time.monotonic()
+        while not self._stopping:
+            self._wake.clear()
+            try:
+                if self.trouble:  # apply nothing more until what has been applied is safe
+                    self.checkpoint()
+                    self.submit(Batch())
+                    log.warning("storage works again")
+                    self.trouble = None
+                if self.apply_next():
+                    applied_at = time.monotonic()
+                elif (wait := applied_at + TICK - time.monotonic()) <= 0:
+                    self.submit(Batch())
+                else:
+                    self._answer()
+                    self._wake.wait(wait)
+                if time.monotonic() - saved_at >= _CHECKPOINT_EVERY:
+                    self.checkpoint()
+                    saved_at = time.monotonic()
+            except ServiceError as error:
+                if not self.trouble:
+                    log.error("%s; retrying", error)
+                self.trouble = str(error)
+                self._answer()
+                time.sleep(TICK)
+        if not self.trouble:
+            self.checkpoint()
+
+    def apply_next(self) -> bool:
+        """Returns whether there was anything to apply."""
+        entries = self._stream.read(self.position)
+        for entry in entries:
+            self._apply(entry)
+            if self._outbox:
+                self.checkpoint()
+            self._answer()
+            if self._stopping:
+                break
+        return bool(entries)
+
+    def checkpoint(self) -> None:
+        journals = self._engine.journals
+        changes = {
+            table: {key: None if row is None else _encode(row) for key, row in journal.changes.items()}
+            for table, journal in journals.items()
+        }
+        self._stream.commit(Checkpoint(self.position, changes, [_encode(alert) for alert in self._outbox]))
+        for journal in journals.values():
+            journal.saved()
+        if self._outbox:
+            for alert in self._outbox:
+                log.info("%s %s: %s", alert.name, alert.status, printable(alert.annotations["summary"]))
+            self._outbox.clear()
+            self._on_outbox()
+
+    def _apply(self, entry: Entry) -> None:
+        try:
+            batch = _decode(entry.body)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:  # stopping here would stop at every restart too
+            batch = Batch(ignored=entry.position.records - self.position.records)
+            log.error(
+                "entry %d is damaged (%s); its %d records count as ignored", entry.position.offset, error, batch.ignored
+            )
+        self._outbox += self._engine.apply(batch, entry.time)
+        self.position, self._time = entry.position, entry.time
+
+    def _answer(self) -> None:
+        if not self._requests.empty():
+            requests = [self._requests.get() for _ in range(self._requests.qsize())]
+            self._view = View(self._engine.snapshot(), self.position, self._time)
+            for request in requests:
+                request.set_result(self._view)
+
+    def _rows(self, table: str) -> Iterator[tuple[str, Any]]:
+        decode = msgspec.json.Decoder(self._engine.journals[table].row_type).decode
+        try:
+            for key, row in self._stream.rows(table):
+                yield key, decode(row)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            fix = "restore the state folder, or move it away to start afresh"
+            raise ServiceError(f"the stored table {table!r} is damaged ({error}); {fix}") from None

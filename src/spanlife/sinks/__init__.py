@@ -1,0 +1,1 @@
+"""Where results go: metrics, notifications, the web port and the terminal."""

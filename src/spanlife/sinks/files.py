@@ -1,0 +1,59 @@
+"""Results on disk. A file appears whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from spanlife.model.errors import InputError
+from spanlife.model.report import FORMAT, Report
+from spanlife.model.verdicts import RunSummary
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    try:
+        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
+            with path.open("wb") as file:
+                yield file
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+        try:
+            with draft.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+def report_json(report: Report) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(report)) + b"\n"
+
+
+def run_line(run: RunSummary) -> bytes:
+    findings = [finding for result in run.results for finding in result.findings]
+    line = {
+        "format": FORMAT,
+        "run_id": run.run_id,
+        "agent": run.cohort,
+        "verdict": run.verdict,
+        "steps": run.steps,
+        "complete": run.complete,
+        "outcome": run.outcome,
+        "findings": sorted(findings, key=lambda finding: finding.step or run.steps + 1),
+        "unknown": [
+            {"check": result.rule, "reason": result.doubt.reason, "detail": result.doubt.detail}
+            for result in run.results
+            if result.doubt and not result.findings
+        ],
+    }
+    return msgspec.json.encode(line) + b"\n"

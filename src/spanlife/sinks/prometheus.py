@@ -1,0 +1,125 @@
+"""Metrics. They are read off the state at each scrape, so counters survive restarts and always match the report."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from spanlife.model.status import Status
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_Samples = Iterable[tuple[Sequence[str], float | None]]
+
+
+class _Collector:
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _results(self._status)
+        yield from _half_lives(self._status)
+        yield from _health(self._status)
+
+
+def exposition(status: Status) -> bytes:
+    return generate_latest(_Collector(status))
+
+
+def _family(name: str, labels: Sequence[str], documentation: str, samples: _Samples) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"spanlife_{name}", documentation, labels=labels)
+    for values, value in samples:
+        if value is not None:
+            family.add_metric(values, value)
+    return family
+
+
+def _results(status: Status) -> Iterator[Metric]:
+    cohorts = status.report.cohorts
+    rules = [((cohort.name, rule.name), rule) for cohort in cohorts for rule in cohort.rules]
+    yield _family(
+        "runs_total",
+        ("agent", "verdict"),
+        "Closed runs.",
+        (((cohort.name, verdict), runs) for cohort in cohorts for verdict, runs in cohort.runs.by_verdict().items()),
+    )
+    yield _family(
+        "tool_calls_total",
+        ("agent",),
+        "Tool calls in closed runs.",
+        (((each.name,), each.tool_calls) for each in cohorts),
+    )
+    yield _family(
+        "violations_total",
+        ("agent", "rule"),
+        "Violations in closed runs.",
+        ((labels, rule.violations) for labels, rule in rules),
+    )
+    yield _family(
+        "undecided_total",
+        ("agent", "rule"),
+        "Closed runs in which a rule could not be checked.",
+        ((labels, rule.runs_unknown) for labels, rule in rules),
+    )
+    yield _family(
+        "alerts_firing",
+        ("name", "agent", "rule"),
+        "1 for each alert that is firing.",
+        (((alert.name, alert.labels["agent"], alert.labels.get("rule", "")), 1) for alert in status.firing),
+    )
+
+
+def _half_lives(status: Status) -> Iterator[Metric]:
+    fits = [((cohort.name, window), fit) for cohort in status.report.cohorts for window, fit in cohort.windows.items()]
+    for name, state, field, documentation in (
+        ("steps", "estimate", "value", "The task length at which the agent succeeds half the time."),
+        ("low_steps", "estimate", "low", "The lower end of the half-life's 95% interval."),
+        ("high_steps", "estimate", "high", "The upper end of the half-life's 95% interval."),
+        ("shape", "estimate", "shape", "Above 1 failures compound with length; below 1 they come early."),
+        ("at_least_steps", "at_least", "value", "A lower bound, when the half-life is beyond the lengths seen."),
+        ("at_most_steps", "at_most", "value", "An upper bound, when the half-life is below the lengths seen."),
+    ):
+        samples = ((labels, getattr(fit, field)) for labels, fit in fits if fit.status == state)
+        yield _family(f"half_life_{name}", ("agent", "window"), documentation, samples)
+    yield _family(
+        "window_runs", ("agent", "window"), "Runs behind each fit.", ((labels, fit.runs) for labels, fit in fits)
+    )
+
+
+def _health(status: Status) -> Iterator[Metric]:
+    books = status.report.input
+    fates = {"applied": books.applied, "duplicate": books.duplicate, "late": books.late, "ignored": books.ignored}
+    for name, documentation, value in (
+        ("records_accepted_total", "Spans and log records that were stored and acknowledged.", books.accepted),
+        ("records_skipped_total", "Records that could not be read.", books.skipped),
+        ("records_waiting", "Accepted records that the analyzers have not reached.", books.waiting),
+        ("open_runs", "Runs that have not closed.", status.report.open_runs),
+        ("lag_seconds", "How far the analyzers are behind the present.", status.lag),
+    ):
+        yield _family(name, (), documentation, [((), value)])
+    yield _family(
+        "records_total", ("fate",), "Accepted records, by what became of them.", (((k,), n) for k, n in fates.items())
+    )
+    yield _family(
+        "requests_total", ("outcome",), "OTLP requests since start.", (((k,), n) for k, n in status.requests.items())
+    )
+    yield _family(
+        "notifications_pending",
+        ("sink",),
+        "Notifications not yet sent.",
+        (((s.name,), s.pending) for s in status.sinks),
+    )
+    yield _family(
+        "notifications_total",
+        ("sink", "outcome"),
+        "Attempts to notify since start.",
+        (
+            ((sink.name, outcome), count)
+            for sink in status.sinks
+            for outcome, count in (
+                ("delivered", sink.delivered),
+                ("failed", sink.failed_attempts),
+                ("refused", sink.refused),
+            )
+        ),
+    )

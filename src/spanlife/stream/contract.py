@@ -1,0 +1,69 @@
+"""What every stream promises.
+
+- An entry is durable when `append` returns. Only then may its sender be acknowledged.
+- A checkpoint's cursor, state and outbox are stored together or not at all. After a crash, the entries past the
+  cursor are read again, so each affects the state exactly once.
+- A message stays in the outbox for each sink until that sink is marked as having it: at least once.
+- A failure of the storage is a ServiceError, after which the same call may be tried again.
+
+All methods may be called from any thread.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    offset: int = 0
+    """Rises with each entry and is never reused."""
+    records: int = 0
+    """How many were accepted up to and including this entry."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    position: Position
+    time: float
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    cursor: Position
+    changes: Mapping[str, Mapping[str, bytes | None]]
+    """Rows by table and key. None deletes."""
+    outbox: Sequence[bytes] = ()
+
+
+class Stream(Protocol):
+    @property
+    def head(self) -> Position: ...
+
+    @property
+    def cursor(self) -> Position:
+        """That of the last checkpoint."""
+
+    def append(self, body: bytes, records: int) -> None:
+        """Add an entry, stamped with the time."""
+
+    def read(self, after: Position) -> list[Entry]:
+        """Some of the next entries, in order. Empty if there are none."""
+
+    def commit(self, checkpoint: Checkpoint) -> None: ...
+
+    def rows(self, table: str) -> Iterator[tuple[str, bytes]]:
+        """A table as of the last checkpoint."""
+
+    def subscribe(self, sinks: Sequence[str]) -> None:
+        """Name the sinks. A new one inherits what the sinks it replaces had not been sent."""
+
+    def undelivered(self, sink: str) -> tuple[int, bytes] | None:
+        """The number and body of the sink's next message."""
+
+    def backlog(self, sink: str) -> int: ...
+
+    def delivered(self, sink: str, number: int) -> None: ...
+
+    def close(self) -> None: ...

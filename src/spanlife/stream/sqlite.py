@@ -1,0 +1,189 @@
+"""The embedded stream: one SQLite file.
+
+Invariants:
+- One connection holds the file exclusively, which also keeps a second process out.
+- Every transaction is synced to disk before it returns.
+- Retention removes only entries before the cursor, so nothing waiting is lost and the head is always there.
+- A file that is damaged, foreign or newer is never written to.
+"""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Lock
+
+from spanlife.model.errors import InputError, ServiceError
+from spanlife.stream.contract import Checkpoint, Entry, Position
+
+FORMAT = 1
+FILE = "spanlife.db"
+_APPLICATION_ID = int.from_bytes(b"splf")
+_READ_BYTES = 1 << 20
+_MAX_OUTBOX = 100_000
+
+# AUTOINCREMENT, because plain rowids start again once the rows have been pruned.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE log (
+    offset INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL,
+    records_so_far INTEGER NOT NULL, bytes_so_far INTEGER NOT NULL, body BLOB NOT NULL
+);
+CREATE TABLE cursor (offset INTEGER NOT NULL, records_so_far INTEGER NOT NULL);
+CREATE TABLE state (name TEXT NOT NULL, key BLOB NOT NULL, value BLOB NOT NULL, PRIMARY KEY (name, key));
+CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
+CREATE TABLE sinks (name TEXT PRIMARY KEY, delivered INTEGER NOT NULL);
+INSERT INTO cursor VALUES (0, 0);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class SqliteStream:
+    def __init__(
+        self, folder: Path, max_age: float = 3600, max_bytes: int = 128 << 20, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._path = folder / FILE
+        self._max_age, self._max_bytes, self._clock = max_age, max_bytes, clock
+        self._lock = Lock()
+        self._bytes = 0
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self._path.exists():  # closing a file drops the locks that this process holds on it
+                self._path.touch(mode=0o600)
+            self._db = sqlite3.connect(self._path, timeout=1, isolation_level=None, check_same_thread=False)
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"{folder}: cannot be used as the state folder: {error}") from None
+        try:
+            self._open()
+        except BaseException:
+            self._db.close()
+            raise
+
+    def _open(self) -> None:
+        db = self._db
+        try:
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            is_new = not db.execute("SELECT 1 FROM sqlite_master").fetchone()
+            if not is_new:
+                self._check_format()
+            db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216;"
+            )
+            db.executescript(_SCHEMA if is_new else "BEGIN EXCLUSIVE; COMMIT;")
+            self.cursor = Position(*db.execute("SELECT * FROM cursor").fetchone())
+            last = db.execute("SELECT offset, records_so_far, bytes_so_far FROM log ORDER BY 1 DESC LIMIT 1").fetchone()
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+                raise InputError(
+                    f"{self._path.parent}: in use by another spanlife; give each its own --state"
+                ) from None
+            raise self._failure(error) from None
+        offset, records, self._bytes = last or (0, 0, 0)
+        self.head = Position(offset, records)
+
+    def _check_format(self) -> None:
+        (application,), (version,) = (
+            self._db.execute(f"PRAGMA {name}").fetchone() for name in ("application_id", "user_version")
+        )
+        if application != _APPLICATION_ID:
+            raise InputError(f"{self._path}: not a spanlife state file; choose another --state")
+        if version > FORMAT:
+            raise InputError(f"{self._path}: has format {version}, and this spanlife reads up to {FORMAT}; upgrade it")
+
+    def _failure(self, error: sqlite3.Error) -> ServiceError:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return ServiceError(f"{self._path}: damaged ({error}); restore it, or move it away to start afresh")
+        return ServiceError(f"{self._path}: {error}")
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                yield self._db
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._connection() as db, db:
+            db.execute("BEGIN")
+            yield db
+
+    def append(self, body: bytes, records: int) -> None:
+        with self._connection() as db:
+            records, size = self.head.records + records, self._bytes + len(body)
+            added = db.execute("INSERT INTO log VALUES (NULL, ?, ?, ?, ?)", (self._clock(), records, size, body))
+            self.head, self._bytes = Position(added.lastrowid or 0, records), size
+
+    def read(self, after: Position) -> list[Entry]:
+        entries, size = [], 0
+        with self._connection() as db:
+            query = "SELECT offset, records_so_far, time, body FROM log WHERE offset > ? ORDER BY offset LIMIT 256"
+            rows = db.execute(query, (after.offset,))
+            for offset, records, stamp, body in rows:
+                entries.append(Entry(Position(offset, records), stamp, body))
+                if (size := size + len(body)) > _READ_BYTES:
+                    break
+            rows.close()
+        return entries
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        cursor = checkpoint.cursor
+        rows = [
+            (table, key.encode(), value) for table, rows in checkpoint.changes.items() for key, value in rows.items()
+        ]
+        with self._transaction() as db:
+            db.executemany("DELETE FROM state WHERE name = ? AND key = ?", (row[:2] for row in rows if row[2] is None))
+            db.executemany("REPLACE INTO state VALUES (?, ?, ?)", (row for row in rows if row[2] is not None))
+            db.executemany("INSERT INTO outbox VALUES (NULL, ?)", ((body,) for body in checkpoint.outbox))
+            db.execute("UPDATE cursor SET offset = ?, records_so_far = ?", (cursor.offset, cursor.records))
+            self._prune(db, cursor)
+        self.cursor = cursor
+
+    def _prune(self, db: sqlite3.Connection, cursor: Position) -> None:
+        db.execute(
+            """DELETE FROM log WHERE offset < (
+                   SELECT min(offset) FROM log WHERE offset >= ? OR (time >= ? AND bytes_so_far > ?))""",
+            (cursor.offset, self._clock() - self._max_age, self._bytes - self._max_bytes),
+        )
+        db.execute(
+            """DELETE FROM outbox WHERE number <= max(
+                   (SELECT max(number) FROM outbox) - ?,
+                   coalesce((SELECT min(delivered) FROM sinks), (SELECT max(number) FROM outbox)))""",
+            (_MAX_OUTBOX,),
+        )
+
+    def rows(self, table: str) -> Iterator[tuple[str, bytes]]:
+        with self._connection() as db:
+            rows = db.execute("SELECT key, value FROM state WHERE name = ?", (table,)).fetchall()
+        return ((key.decode(), value) for key, value in rows)
+
+    def subscribe(self, sinks: Sequence[str]) -> None:
+        with self._transaction() as db:
+            known = dict(db.execute("SELECT name, delivered FROM sinks"))
+            (latest,) = db.execute("SELECT coalesce(max(number), 0) FROM outbox").fetchone()
+            start = min((number for name, number in known.items() if name not in sinks), default=latest)
+            db.execute("DELETE FROM sinks")
+            db.executemany("REPLACE INTO sinks VALUES (?, ?)", ((name, known.get(name, start)) for name in sinks))
+
+    def undelivered(self, sink: str) -> tuple[int, bytes] | None:
+        with self._connection() as db:
+            query = "SELECT number, body FROM outbox, sinks WHERE name = ? AND number > delivered ORDER BY 1 LIMIT 1"
+            message: tuple[int, bytes] | None = db.execute(query, (sink,)).fetchone()
+        return message
+
+    def backlog(self, sink: str) -> int:
+        with self._connection() as db:
+            query = "SELECT count(*) FROM outbox, sinks WHERE name = ? AND number > delivered"
+            return int(db.execute(query, (sink,)).fetchone()[0])
+
+    def delivered(self, sink: str, number: int) -> None:
+        with self._connection() as db:
+            db.execute("UPDATE sinks SET delivered = ? WHERE name = ?", (number, sink))
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
