@@ -94,7 +94,8 @@ def _certain(finding: Finding, run: Run) -> bool:
 
 def _holds(run: Run, key: str, step: Step) -> bool:
     source = run.sources[key]
-    return isinstance(source, Trace) and step.span_id in source.spans
+    span = source.spans.get(step.span_id) if isinstance(source, Trace) else None
+    return span is not None and span.step is step
 
 
 def _observe(checks: Sequence[AnyCheck], run: Run, complete: bool) -> Observation:

@@ -13,7 +13,8 @@ def show(report: Report, as_json: bool) -> None:
     if as_json:
         sys.stdout.buffer.write(files.report_json(report))
     else:
-        Console(width=None if sys.stdout.isatty() else 110, highlight=False).print(terminal.summary(report))
+        console = Console(width=None if sys.stdout.isatty() else 110, highlight=False)
+        print(terminal.render(report, console), end="", flush=True)
 
 
 def note(message: str) -> None:

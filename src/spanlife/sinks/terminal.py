@@ -1,9 +1,8 @@
 """The report as a summary for people. Users' text enters only through `_text`, never as markup."""
 
-import io
 from collections.abc import Iterator
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
@@ -13,16 +12,17 @@ from spanlife.model.text import printable
 _MAX_COHORTS, _MAX_EXAMPLES, _MAX_WARNINGS = 8, 5, 8
 
 
-def summary(report: Report) -> RenderableType:
+def render(report: Report, console: Console) -> str:
+    """The summary as `console` would print it, without the padding at the ends of lines."""
     sections = [_headline(report), _rules(report), _examples(report), _cohorts(report), _warnings(report)]
     spaced = [piece for section in sections if section for piece in (Text(), section)]
-    return Group(*spaced[1:])
+    with console.capture() as captured:
+        console.print(Group(*spaced[1:]))
+    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
 
 
 def plain(report: Report) -> str:
-    console = Console(file=(out := io.StringIO()), width=110, color_system=None, force_terminal=False)
-    console.print(summary(report))
-    return out.getvalue()
+    return render(report, Console(width=110, color_system=None, force_terminal=False))
 
 
 def describe(half_life: HalfLife) -> str:

@@ -47,7 +47,7 @@ class Alerts:
 
     def expire(self, time: float, now: float) -> list[Transition]:
         resolved = []
-        for key in [key for key, alert in self.firing.items() if now - alert.seen_at >= self._quiet]:
+        for key in sorted(key for key, alert in self.firing.items() if now - alert.seen_at >= self._quiet):
             self.journal.drop(key)
             resolved.append(
                 self._record(replace(self.firing.pop(key).transition, status="resolved", at=_instant(time)))

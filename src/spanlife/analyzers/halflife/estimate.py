@@ -73,7 +73,7 @@ class _Sample:
             low, value, high = (float(self.observed.crossing(side) or inf) for side in (-1, 0, 1))
             shortest, at_least_value = self._shortest(None, value), low - 1
         else:
-            value, half_lives = float(best.half_lives()[0]), around.half_lives()
+            value, half_lives = float(best.half_lives[0]), around.half_lives
             low, high = min(value, half_lives.min()), max(value, half_lives.max())
             shortest, at_least_value = self._shortest(best, value), low
         if value > longest or failures < MIN_FAILURES:
@@ -148,7 +148,7 @@ def _lower_bound(nothing: HalfLife, length: int, shortest: int) -> HalfLife:
 
 
 def _with_shape(found: HalfLife, best: Curves, around: Curves) -> HalfLife:
-    shape, shapes = float(best.shapes(best.half_lives())[0]), around.shapes(around.half_lives())
+    shape, shapes = float(best.shapes[0]), around.shapes
     low, high = min(shape, float(shapes.min())), max(shape, float(shapes.max()))
     found = replace(found, shape=round(shape, 3), shape_low=round(low, 3), shape_high=round(high, 3))
     if _STEADY[0] <= low and high <= _STEADY[1]:

@@ -23,10 +23,10 @@ RULES = [
 
 
 class SimulatedAgent:
-    def __init__(self, name: str, half_life: float, endpoint: str) -> None:
+    def __init__(self, name: str, half_life: int, endpoint: str) -> None:
         self._name = name
         self._slip_rate = 1 - 0.5 ** (1 / half_life)
-        self._random = Random(name)
+        self._random = Random(half_life)
         self._provider = TracerProvider(sampler=ALWAYS_ON, resource=Resource({"service.name": "spanlife-demo"}))
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint), max_queue_size=10_000))
         self._tracer = self._provider.get_tracer("spanlife.demo")

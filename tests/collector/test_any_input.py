@@ -1,0 +1,102 @@
+"""Whatever the bytes, a reader gives records or a clear error."""
+
+import contextlib
+import copy
+import gzip
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spanlife.collector.dialects import extract
+from spanlife.collector.otlp import from_protobuf
+from spanlife.collector.otlp.raw import Malformed
+from spanlife.model.errors import InputError
+from spanlife.model.records import Batch
+from tests.support.driving import Timeline, audited
+from tests.support.recordings import RECORDINGS
+
+SAMPLES = {
+    "calls": {
+        "run_id": "a",
+        "tool": "get_claim",
+        "args": {"claim_id": 1},
+        "result": {},
+        "ts": 1,
+        "agent": "x",
+        "reward": 1,
+    },
+    "whole run": {
+        "run_id": "a",
+        "steps": [{"function": {"name": "list_claims"}, "output": {"claims": [{"claim_id": 1}]}}],
+    },
+    "chat": {
+        "metadata": {"agent": "x"},
+        "messages": [
+            {
+                "role": "assistant",
+                "tool_calls": [{"id": "1", "function": {"name": "finalize_claim", "arguments": "{}"}}],
+            },
+            {"role": "tool", "tool_call_id": "1", "content": [{"text": "ok"}]},
+        ],
+    },
+    "otlp": json.loads(gzip.decompress((RECORDINGS / "vercel-ai-7" / "otlp.jsonl.gz").read_bytes()).splitlines()[0]),
+}
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8) | st.just('{"a": ['),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["name", "role", "text", "x"]), inner),
+    max_leaves=4,
+)
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+def damaged(data, original):
+    content = bytearray(original)
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(content)))
+        content[at : at + data.draw(st.integers(0, 3))] = data.draw(st.binary(max_size=3))
+    return bytes(content)
+
+
+def audit_keeps_its_books(content):
+    Path("input").write_bytes(content)
+    with contextlib.suppress(InputError):
+        books = audited("input")[0]["input"]
+        assert books["accepted"] == sum(books[fate] for fate in ("applied", "duplicate", "late", "ignored"))
+
+
+@given(st.sampled_from([b"", b"\x1f\x8b", b"\xff\xfe", b"[", b'{"tool":']), st.binary(max_size=200))
+def test_arbitrary_bytes(opening, content):
+    audit_keeps_its_books(opening + content)
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+class TestEachFormat:
+    @given(st.data())
+    def test_any_value_in_any_place(self, sample, data):
+        document = copy.deepcopy(SAMPLES[sample])
+        holder, key = data.draw(st.sampled_from(list(places(document))))
+        holder[key] = data.draw(VALUES)
+        audit_keeps_its_books(json.dumps(document, indent=data.draw(st.sampled_from([None, 1]))).encode())
+
+    @settings(max_examples=40)
+    @given(st.data())
+    def test_damaged_text(self, sample, data):
+        audit_keeps_its_books(damaged(data, json.dumps([SAMPLES[sample]] * 2, indent=1).encode()))
+
+
+@given(st.data())
+def test_damaged_protobuf_is_refused_or_can_be_stored_and_judged(data):
+    body = damaged(data, (RECORDINGS / "vercel-ai-7" / "001.traces.pb").read_bytes())
+    with contextlib.suppress(Malformed):
+        batch = extract(from_protobuf.decode("traces", body), "test")
+        assert msgspec.json.decode(msgspec.json.encode(batch), type=Batch) == batch
+        assert Timeline(idle=1).apply(batch).wait(200).report.open_runs == 0

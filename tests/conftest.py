@@ -1,0 +1,62 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.driving import PROJECT
+from tests.support.processes import Hook, Server
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def serve(tmp_path):
+    servers = []
+
+    def start(*flags, settings="", **options):
+        servers.append(Server(tmp_path / f"server{len(servers)}", *flags, settings=settings))
+        return servers[-1].start(**options)
+
+    yield start
+    for server in servers:
+        server.kill()
+        server.client.close()
+
+
+@pytest.fixture
+def hook():
+    receiver = Hook()
+    yield receiver
+    receiver.server.shutdown()
+    receiver.server.server_close()
+
+
+@pytest.fixture
+def program():
+    """Finds a system program. Without it a test is skipped, except in CI."""
+
+    def find(name):
+        if not shutil.which(name):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return name
+
+    return find
+
+
+@pytest.fixture
+def public_data():
+    """Other people's data sets, which are not part of this repository."""
+    folder = Path(os.environ.get("SPANLIFE_PUBLIC_DATA", PROJECT.parent / "shared" / "data" / "public"))
+    if not folder.is_dir():
+        pytest.skip("set SPANLIFE_PUBLIC_DATA to a folder with the public data sets")
+    return folder

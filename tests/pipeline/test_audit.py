@@ -1,0 +1,67 @@
+import gzip
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from spanlife.model.errors import InputError
+from spanlife.rules import requires
+from tests.support import recordings, simulate
+from tests.support.driving import audited
+
+
+@pytest.mark.parametrize("name", recordings.EXPECTED)
+def test_recordings_in_any_order_and_repeated(name):
+    file = recordings.RECORDINGS / name / "otlp.jsonl.gz"
+    report, _ = audited(file)
+    recordings.assert_expected(name, report)
+    lines = gzip.decompress(file.read_bytes()).splitlines() * 2
+    random.Random(0).shuffle(lines)
+    Path("mixed.jsonl").write_bytes(b"\n".join(lines))
+    assert audited("mixed.jsonl")[0]["rules"] == report["rules"]
+
+
+def test_findings_name_the_steps():
+    _, (run,) = audited(recordings.RECORDINGS / "pydantic-ai" / "otlp.jsonl.gz")
+    found = {finding.check: (finding.step, finding.related) for result in run.results for finding in result.findings}
+    assert (run.run_id, run.cohort) == ("conv-42", "claims_agent")
+    assert found == {"all_handled": (None, 1), "looked_up": (7, None), "notified": (7, None), "notified_once": (5, 4)}
+
+
+@pytest.mark.parametrize("width", [1, 20, 1500])
+def test_the_truth_is_matched_however_runs_interleave(width):
+    runs, truth = simulate.claims(1500)
+    Path("log.jsonl").write_text("".join(simulate.jsonl(runs, width)))
+    report, judged = audited("log.jsonl")
+    assert simulate.totals(report) == truth
+    assert [run.run_id for run in judged] == [f"run-{number}" for number in range(1500)]
+
+
+def test_runs_span_files_unless_kept_apart():
+    for name, tool in (("app.log.1", "get_claim"), ("app.log", "finalize_claim")):
+        Path(name).write_text(json.dumps({"run_id": "r", "tool": tool}))
+    rules = [requires("finalize_claim", "get_claim")]
+    assert [run.verdict for run in audited("app.log.1", "app.log", rules=rules)[1]] == ["pass"]
+    assert [run.verdict for run in audited("app.log.1", "app.log", rules=rules, per_file=True)[1]] == ["pass", "fail"]
+
+
+def test_cohorts_go_by_agent_then_service_then_file():
+    records = [{"agent": "a", "service": "s"}, {"service": "s"}, {}]
+    Path("nightly.jsonl").write_text(
+        "\n".join(json.dumps({"run_id": n, "tool": "t", **r}) for n, r in enumerate(records))
+    )
+    assert [cohort["name"] for cohort in audited("nightly.jsonl")[0]["cohorts"]] == ["a", "nightly", "s"]
+
+
+def test_telemetry_with_no_agent_in_it_is_no_clean_result():
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "GET /"}
+    Path("web.json").write_text(json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}))
+    with pytest.raises(InputError, match=r"web\.json: no agent runs"):
+        audited("web.json")
+
+
+def test_tau_bench_airline(public_data):
+    rule = requires(["cancel_reservation", "update_reservation_*"], "get_reservation_details", "reservation_id")
+    report, _ = audited(public_data / "tau-bench" / "gpt-4o-airline.json.gz", rules=[rule])
+    assert (report["runs"]["total"], report["tool_calls"], report["runs"]["failed"]) == (200, 1164, 4)

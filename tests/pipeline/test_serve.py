@@ -1,0 +1,110 @@
+import os
+import random
+import resource
+import subprocess
+import sys
+import threading
+
+import httpx
+import pytest
+
+from tests.support import otlp, recordings, simulate
+from tests.support.driving import PROJECT, RULES_FILE
+from tests.support.processes import spanlife, until
+
+C1 = {"claim_id": "C1"}
+
+
+@pytest.mark.parametrize("name", recordings.EXPECTED)
+def test_recordings_posted_as_they_were_sent(serve, name):
+    server = serve("--rules", RULES_FILE, "--grace", "1", "--idle", "1.5")
+    assert {server.post(*request).status_code for request in recordings.requests(name)} == {200}
+    recordings.assert_expected(name, server.settled())
+
+
+def test_totals_are_exact_through_sigkills_and_resends(serve):
+    runs, truth = simulate.claims(600)
+    spans = otlp.traces(runs)
+    bodies, dice = otlp.in_requests(spans, 100), random.Random(0)
+    server = serve("--rules", RULES_FILE, "--grace", "2")
+    kills = dice.sample(range(5, len(bodies) - 5), 4)
+    position, killer = 0, None
+    while position < len(bodies):
+        if position in kills and not killer:
+            kills.remove(position)
+            (killer := threading.Timer(dice.uniform(0, 0.02), server.kill)).start()
+        try:
+            assert server.post(bodies[position]).status_code == 200
+            position += 1
+        except httpx.TransportError:
+            killer.join()
+            server.start()
+            position, killer = max(position - 3, 0), None
+    if killer:
+        killer.join()
+        server.start()
+    report = server.settled()
+    books = report["input"]
+    assert simulate.totals(report) == truth
+    assert books["applied"] == len(spans) < books["accepted"] == books["applied"] + books["duplicate"] + books["late"]
+
+
+def test_an_alert_fires_once_outlives_a_crash_and_a_dead_webhook_and_resolves(serve, hook):
+    hook.status = 503
+    server = serve("--rules", RULES_FILE, "--webhook", hook.url, settings='resolve_after = "2s"')
+    server.post(otlp.protobuf([otlp.tool(1, step, "notify_member", C1) for step in (1, 2)]))
+    until(lambda: hook.attempts)
+    assert [alert["labels"]["rule"] for alert in server.get("/api/alerts").json()["firing"]] == ["notified_once"]
+    server.kill()
+    hook.status = 200
+    server.start().post(otlp.protobuf([otlp.tool(1, 3, "notify_member", C1)]))
+    until(lambda: len(hook.received) == 2)
+    assert hook.changes == [("notified_once", "firing"), ("notified_once", "resolved")]
+    assert len(set(hook.attempts)) == 2
+    assert [alert["status"] for alert in server.report()["alerts"]] == ["firing", "resolved"]
+
+
+def test_sigterm_exits_cleanly_and_open_runs_carry_on(serve):
+    server = serve("--rules", RULES_FILE, "--grace", "0.2")
+    first, *rest = otlp.trace(1, [("get_claim", C1), ("finalize_claim", C1), ("notify_member", C1)])
+    server.post(otlp.protobuf([first]))
+    server.process.terminate()
+    assert server.process.wait(20) == 0
+    server.start().post(otlp.protobuf(rest))
+    assert server.settled()["runs"]["passed"] == 1
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+def test_a_full_disk_refuses_input_and_then_recovers(serve):
+    server = serve("--grace", "0.2")
+    bodies = [otlp.protobuf(otlp.trace(n, [("get", {}, "x" * 20_000)])) for n in range(1, 41)]
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (400_000, resource.RLIM_INFINITY))
+    refused = [body for body in bodies if server.post(body).status_code == 503]
+    assert 0 < len(refused) < len(bodies)
+    until(lambda: server.get("/readyz").status_code == 503)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    until(lambda: server.get("/readyz").status_code == 200)
+    assert {server.post(body).status_code for body in refused} == {200}
+    assert server.settled()["runs"]["total"] == len(bodies)
+
+
+def test_a_second_process_is_turned_away_from_the_state_and_the_ports(serve):
+    server = serve()
+    second = spanlife(*server.arguments)
+    assert (second.returncode, "in use by another spanlife" in second.stderr) == (2, True)
+    for flag, address in (("--otlp-grpc", server.grpc), ("--listen", server.web.partition("//")[2])):
+        second = spanlife(*server.arguments, "--state", "elsewhere", flag, address)
+        assert (second.returncode, f"cannot listen on {address}" in second.stderr) == (3, True)
+    assert server.get("/readyz").status_code == 200
+
+
+def test_the_example_agent_gets_a_half_life_and_an_alert(serve, hook):
+    server = serve("--rules", RULES_FILE, "--grace", "1", "--webhook", hook.url)
+    environment = os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": server.http}
+    subprocess.run([sys.executable, PROJECT / "examples" / "agent.py"], env=environment, check=True)
+    report = server.settled()
+    assert (report["runs"]["total"], report["half_life"]["status"]) == (60, "estimate")
+    line = f'spanlife_half_life_steps{{agent="claims",window="1h"}} {report["half_life"]["value"]}'
+    until(lambda: line in server.get("/metrics").text, seconds=30)
+    assert until(lambda: hook.changes) == [("looked_up", "firing")]
+    assert "looked_up" in server.get("/").text

@@ -1,0 +1,61 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from spanlife.model.errors import InputError, ServiceError
+from spanlife.stream.contract import Checkpoint, Position
+from spanlife.stream.sqlite import FILE, SqliteStream
+
+
+def kept(stream):
+    return [entry.position.offset for entry in stream.read(Position())]
+
+
+def test_retention_by_size_spares_what_is_waiting(tmp_path):
+    with closing(SqliteStream(tmp_path, max_bytes=25)) as stream:
+        for _ in range(6):
+            stream.append(bytes(10), 1)
+        stream.commit(Checkpoint(Position(2, 2), {}))
+        assert kept(stream) == [2, 3, 4, 5, 6]
+        stream.commit(Checkpoint(stream.head, {}))
+        assert kept(stream) == [4, 5, 6]
+
+
+def test_retention_by_age_never_restarts_the_count(tmp_path):
+    times = iter([0, 1, 1000, 1001])
+    with closing(SqliteStream(tmp_path, max_age=10, clock=lambda: next(times))) as stream:
+        stream.append(b"", 1)
+        stream.append(b"", 1)
+        stream.commit(Checkpoint(stream.head, {}))
+        assert kept(stream) == [2]
+    with closing(SqliteStream(tmp_path)) as stream:
+        stream.append(b"", 1)
+        assert stream.head == Position(3, 3)
+
+
+def test_the_folder_is_private(tmp_path):
+    with closing(SqliteStream(folder := tmp_path / "state")):
+        assert {path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())} == {0}
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ("PRAGMA user_version = 99", InputError, "has format 99"),
+        ("PRAGMA application_id = 1", InputError, "not a spanlife state file"),
+        (None, ServiceError, "damaged"),
+    ],
+)
+def test_a_file_it_cannot_use_is_left_as_it_is(tmp_path, change, error, message):
+    SqliteStream(tmp_path).close()
+    file = tmp_path / FILE
+    if change:
+        with closing(sqlite3.connect(file)) as db:
+            db.execute(change)
+    else:
+        file.write_bytes(b"junk" * 100 + file.read_bytes()[400:])
+    before = file.read_bytes()
+    with pytest.raises(error, match=message):
+        SqliteStream(tmp_path)
+    assert file.read_bytes() == before

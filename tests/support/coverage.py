@@ -1,0 +1,40 @@
+"""How often the half-life's interval holds the planted value, over simulated logs judged by the real engine."""
+
+import math
+import random
+
+from spanlife.analyzers.engine import Engine, Policy
+from spanlife.model.records import Kind, Span, TracePart
+from spanlife.model.steps import Gap, Step
+from tests.support import simulate
+from tests.support.driving import CLAIMS_RULES
+
+HALF_LIFE = 20
+SCENARIOS = ["whole", "two causes", "half cut short", "half without content"]
+
+
+def _trace(dice, scenario, shape):
+    calls = simulate.decaying_run(dice, HALF_LIFE, shape, "omit" if scenario == "two causes" else "continue")
+    affected = dice.random() < 0.5
+    cut = affected and scenario == "half cut short"
+    hidden = affected and scenario == "half without content"
+    spans = [] if cut else [Span("root", "", Kind.AGENT, 1, 10**6, agent="simulated")]
+    for number, (tool, args, result) in enumerate(calls[: dice.randint(1, len(calls))] if cut else calls, 2):
+        content = (None, None, False, Gap.MISSING, Gap.MISSING) if hidden else (args, result, False, None, None)
+        step = Step(tool, *content, number, number, span_id=str(number))
+        spans.append(Span(step.span_id, "root", Kind.TOOL, number, number, step=step))
+    return TracePart("trace", spans)
+
+
+def covered(scenario, logs, runs, shape=1, seed=0):
+    """A bound counts as an interval that is open at one end."""
+    dice, hits = random.Random(seed), 0
+    for _ in range(logs):
+        engine = Engine(CLAIMS_RULES, Policy())
+        for _ in range(runs):
+            list(engine.settle([_trace(dice, scenario, shape)]))
+        fit = engine.snapshot().report().half_life
+        intervals = {"estimate": (fit.low, fit.high), "at_least": (fit.value, None), "at_most": (0, fit.value)}
+        low, high = intervals[fit.status]
+        hits += low <= HALF_LIFE <= (high or math.inf)
+    return hits / logs

@@ -1,0 +1,89 @@
+"""Drives the engine in-process, with time supplied by the test."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from spanlife.analyzers.assembly.assembler import RunPolicy
+from spanlife.analyzers.engine import Engine, Policy
+from spanlife.model.records import Batch, LogPart
+from spanlife.model.steps import Gap, Step
+from spanlife.pipeline import audit, config, rulebook
+from tests.support import otlp
+
+PROJECT = Path(__file__).parents[2]
+RULES_FILE = PROJECT / "examples" / "rules.py"
+CLAIMS_RULES = rulebook.in_force(RULES_FILE)
+
+
+def call(tool, result="ok", error=False, at=0, until=0, turn=0, **args):
+    start = round(at * 1e9)
+    return Step(tool, args, result, error, start=start, end=max(start, round(until * 1e9)), turn=turn)
+
+
+def unrecorded(tool, error=False):
+    return Step(tool, None, None, error, Gap.MISSING, Gap.MISSING)
+
+
+def audited(*files, rules=CLAIMS_RULES, per_file=False, **settings):
+    """The JSON report, and the runs' summaries."""
+    runs = []
+    watcher = audit.Watcher(judged=runs.append)
+    report = audit.audit([str(file) for file in files], rules, config.load(**settings), per_file, watcher)
+    return msgspec.json.decode(msgspec.json.encode(report)), runs
+
+
+def report_on(runs, rules=CLAIMS_RULES):
+    engine = Engine(rules, Policy())
+    for calls in runs:
+        list(engine.settle([LogPart("run", "run", [Step(*each) for each in calls])]))
+    return engine.snapshot().report()
+
+
+def verdicts(report):
+    """Each rule's verdict, in a JSON report on one run."""
+    return {
+        rule["name"]: "fail" if rule["runs_failed"] else "unknown" if rule["runs_unknown"] else "pass"
+        for rule in report["rules"]
+    }
+
+
+def warnings(report):
+    return {warning["code"]: warning["message"] for warning in report["warnings"]}
+
+
+class Timeline:
+    """A live engine."""
+
+    def __init__(self, rules=CLAIMS_RULES, policy=None, **run_policy):
+        self.engine = Engine(rules, replace(policy or Policy(), runs=RunPolicy(**run_policy)))
+        self.time = 1_800_000_000.0
+        self.alerts = []
+
+    def apply(self, batch):
+        self.alerts += self.engine.apply(batch, self.time)
+        return self
+
+    def send(self, *spans):
+        return self.apply(otlp.batch(spans))
+
+    def wait(self, seconds):
+        until = self.time + seconds
+        while self.time < until:
+            self.time = min(self.time + 4, until)
+            self.apply(Batch())
+        return self
+
+    @property
+    def report(self):
+        return self.engine.snapshot().report()
+
+    @property
+    def verdicts(self):
+        runs = self.report.runs
+        return runs.passed, runs.failed, runs.unknown
+
+    @property
+    def changes(self):
+        return [(alert.labels["agent"], alert.labels["rule"], alert.status) for alert in self.alerts]

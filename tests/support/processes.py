@@ -1,0 +1,94 @@
+"""Real processes and sockets, all on loopback."""
+
+import json
+import re
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+JSON = {"Content-Type": "application/json"}
+
+
+def spanlife(*arguments, **options):
+    command = [sys.executable, "-m", "spanlife", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+class Server:
+    """`spanlife serve`, on ports of the system's choosing."""
+
+    def __init__(self, folder, *flags, settings=""):
+        folder.mkdir(exist_ok=True)
+        self.state, self.log = folder / "state", folder / "serve.log"
+        (folder / "spanlife.toml").write_text(settings)
+        self.arguments = ["serve", "--state", self.state, "--config", folder / "spanlife.toml"]
+        self.arguments += ["--otlp-http", "0", "--otlp-grpc", "0", "--listen", "0", *flags]
+        self.client = httpx.Client(timeout=30, trust_env=False)
+
+    def start(self, **options):
+        with self.log.open("w") as log:
+            command = [sys.executable, "-m", "spanlife", *map(str, self.arguments)]
+            self.process = subprocess.Popen(command, stderr=log, **options)
+        until(lambda: "ready" in self.log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+        urls = dict(re.findall(r"(\S+) on (http\S+)", self.log.read_text()))
+        self.http, self.web, self.grpc = urls["OTLP/HTTP"], urls["web"], urls["OTLP/gRPC"].partition("//")[2]
+        return self
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def post(self, body, signal="traces", headers=PROTOBUF):
+        return self.client.post(f"{self.http}/v1/{signal}", content=body, headers=headers)
+
+    def get(self, path):
+        return self.client.get(self.web + path)
+
+    def report(self):
+        return self.get("/api/report").json()
+
+    def settled(self):
+        """The report, once everything that was accepted has been judged."""
+        return until(lambda: not (report := self.report())["open_runs"] and not report["input"]["waiting"] and report)
+
+
+class Hook:
+    """Receives webhooks. It answers `status`, and keeps only what it accepted."""
+
+    def __init__(self):
+        self.status, self.attempts, self.received = 200, [], []
+        hook = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                payload, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), hook.status
+                hook.attempts.append(self.headers["Idempotency-Key"])
+                if status == 200:
+                    hook.received.append(payload)
+                self.send_response(status)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server.server_port}/hook"
+        threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
+
+    @property
+    def changes(self):
+        return [(payload["commonLabels"]["rule"], payload["status"]) for payload in self.received]
