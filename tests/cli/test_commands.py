@@ -10,6 +10,7 @@ import pytest
 from spanlife.pipeline.demo.agents import HALF_LIVES
 from tests.support.driving import PROJECT, RULES_FILE
 from tests.support.processes import spanlife
+from tests.support.recordings import RECORDINGS
 
 SAMPLE = PROJECT / "examples" / "claims.jsonl"
 
@@ -77,3 +78,15 @@ def test_the_demo_measures_its_simulated_agents_and_is_alerted():
     assert report["simulated"]
     assert measured == pytest.approx(HALF_LIVES, rel=0.2)
     assert done.stderr.count("webhook: RuleBroken firing") == len(report["alerts"]) == 4
+
+
+def test_inspect_lists_the_steps_and_names_the_setting_that_is_off():
+    shown = spanlife("inspect", RECORDINGS / "pydantic-ai-subagent" / "otlp.jsonl.gz").stdout
+    assert "Run conv-42: agent claims_agent, model mock-model, 8 steps" in shown
+    assert '   6 ∥ [notifier_agent] notify_member({"claim_id":"C1"}) → "sent"' in shown
+    assert (
+        "include_content=True" in spanlife("inspect", RECORDINGS / "pydantic-ai-content-off" / "otlp.jsonl.gz").stdout
+    )
+    listed = json.loads(spanlife("inspect", SAMPLE, "--json", "--limit", "2").stdout)
+    assert (listed["total"], [run["steps"][0]["tool"] for run in listed["runs"]]) == (60, ["list_claims"] * 2)
+    assert spanlife("inspect", SAMPLE, "--run", "absent").returncode == 2

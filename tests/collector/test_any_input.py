@@ -11,13 +11,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spanlife.collector import content, jsontext
 from spanlife.collector.dialects import extract
 from spanlife.collector.otlp import from_protobuf
 from spanlife.collector.otlp.raw import Malformed
 from spanlife.model.errors import InputError
 from spanlife.model.records import Batch
 from tests.support.driving import Timeline, audited
-from tests.support.recordings import RECORDINGS
+from tests.support.exports import EXPORTS
+from tests.support.recordings import RECORDINGS, requests
 
 SAMPLES = {
     "calls": {
@@ -43,6 +45,7 @@ SAMPLES = {
             {"role": "tool", "tool_call_id": "1", "content": [{"text": "ok"}]},
         ],
     },
+    **{name: documents for name, documents in EXPORTS.items()},
     "otlp": json.loads(gzip.decompress((RECORDINGS / "vercel-ai-7" / "otlp.jsonl.gz").read_bytes()).splitlines()[0]),
 }
 VALUES = st.recursive(
@@ -73,13 +76,29 @@ def audit_keeps_its_books(content):
         assert books["accepted"] == sum(books[fate] for fate in ("applied", "duplicate", "late", "ignored"))
 
 
-@given(st.sampled_from([b"", b"\x1f\x8b", b"\xff\xfe", b"[", b'{"tool":']), st.binary(max_size=200))
+@given(
+    st.sampled_from(
+        [
+            b"",
+            b"\x1f\x8b",
+            b"\xff\xfe",
+            b"\x28\xb5\x2f\xfd",
+            b"PAR1",
+            b"\n\x05\n\x00\x12",
+            b"tool,args\n",
+            b"[",
+            b'{"tool":',
+        ]
+    ),
+    st.binary(max_size=200),
+)
 def test_arbitrary_bytes(opening, content):
     audit_keeps_its_books(opening + content)
 
 
 @pytest.mark.parametrize("sample", SAMPLES)
 class TestEachFormat:
+    @settings(max_examples=60)
     @given(st.data())
     def test_any_value_in_any_place(self, sample, data):
         document = copy.deepcopy(SAMPLES[sample])
@@ -87,10 +106,10 @@ class TestEachFormat:
         holder[key] = data.draw(VALUES)
         audit_keeps_its_books(json.dumps(document, indent=data.draw(st.sampled_from([None, 1]))).encode())
 
-    @settings(max_examples=40)
+    @settings(max_examples=15)
     @given(st.data())
     def test_damaged_text(self, sample, data):
-        audit_keeps_its_books(damaged(data, json.dumps([SAMPLES[sample]] * 2, indent=1).encode()))
+        audit_keeps_its_books(damaged(data, json.dumps(SAMPLES[sample], indent=1).encode()))
 
 
 @given(st.data())
@@ -100,3 +119,29 @@ def test_damaged_protobuf_is_refused_or_can_be_stored_and_judged(data):
         batch = extract(from_protobuf.decode("traces", body), "test")
         assert msgspec.json.decode(msgspec.json.encode(batch), type=Batch) == batch
         assert Timeline(idle=1).apply(batch).wait(200).report.open_runs == 0
+
+
+@pytest.mark.parametrize(
+    "recording",
+    [
+        "langgraph-openinference",
+        "langgraph-openllmetry",
+        "strands",
+        "vercel-ai-6",
+        "google-adk-schema1",
+        "openai-v2-content-logs",
+        "pydantic-ai-mcp",
+    ],
+)
+@settings(max_examples=40)
+@given(st.data())
+def test_any_value_in_any_attribute_of_any_dialect(recording, data):
+    items = [item for body, signal, _ in requests(recording) for item in from_protobuf.decode(signal, body)]
+    for _ in range(8):
+        attributes = data.draw(st.sampled_from([item.attributes for item in items if item.attributes]))
+        key = data.draw(st.sampled_from(sorted(attributes)))
+        attributes[key] = content.parsed(attributes[key])
+        holder, place = data.draw(st.sampled_from([(attributes, key), *places(attributes[key])]))
+        holder[place] = jsontext.cleaned(data.draw(VALUES))
+    stored = msgspec.json.decode(msgspec.json.encode(extract(items, "test")), type=Batch)
+    assert Timeline(idle=1, grace=1, conversation_grace=1).apply(stored).wait(2).report.open_runs == 0

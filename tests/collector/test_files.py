@@ -1,10 +1,15 @@
+import csv
 import gzip
+import io
 import json
+from datetime import datetime
 from pathlib import Path
 
+import polars
 import pytest
 
-from spanlife.collector.files import blocks, documents, paths, reader
+from spanlife.collector.files import blocks, layout, paths, reader
+from spanlife.collector.files.blocks import zstd
 from spanlife.collector.timestamps import nanoseconds
 from spanlife.model.errors import InputError
 from spanlife.model.steps import Gap
@@ -32,9 +37,30 @@ def read(content, name="log.jsonl"):
     return runs, skipped
 
 
+def steps_of(content):
+    Path("log.jsonl").write_text(content)
+    return [step for run in audited("log.jsonl")[1] for step in run.content.steps]
+
+
 def only_step(record):
     ((step,),) = read(lines([record]))[0].values()
     return step
+
+
+def table(**options):
+    writer = csv.writer(out := io.StringIO(), **options)
+    writer.writerow(["Run ID", "Tool", "Args", "Result"])
+    writer.writerows(
+        [c["run_id"], c["tool"], json.dumps(c["args"], ensure_ascii=False), json.dumps(c["result"], indent=1)]
+        for c in CALLS
+    )
+    return out.getvalue()
+
+
+def parquet():
+    rows = [{**c, "args": json.dumps(c["args"]), "result": json.dumps(c["result"])} for c in CALLS]
+    polars.DataFrame(rows).write_parquet(out := io.BytesIO())
+    return out.getvalue()
 
 
 TEXT = lines(CALLS, ensure_ascii=False)
@@ -48,6 +74,12 @@ MESS = {
     "blank lines": "\n \n" + TEXT.replace("\n", "\n\n"),
     "no last newline": TEXT.strip(),
     "gzip": gzip.compress(TEXT.encode()),
+    "zstd": zstd.compress(TEXT.encode()),
+    "a wrapper": json.dumps({"total": 3, "data": CALLS}),
+    "CSV": table(),
+    "CSV with semicolons, a title and UTF-16": ("Calls\n\n" + table(delimiter=";")).encode("utf-16"),
+    "TSV in Windows-1252": table(delimiter="\t").encode("cp1252"),
+    "Parquet": parquet(),
     "array on one line": json.dumps(CALLS),
     "array, a call per line": "[\n" + ",\n".join(map(json.dumps, CALLS)) + "\n]",
     "pretty array": json.dumps(CALLS, indent=2),
@@ -81,11 +113,11 @@ def test_ordinary_mess_reads_as_the_clean_file(mess):
     ]
 
 
-@pytest.mark.parametrize("layout", [lines, lambda calls: json.dumps(calls, indent=1), json.dumps])
-def test_documents_may_straddle_blocks(layout):
+@pytest.mark.parametrize("arranged", [lines, lambda calls: json.dumps(calls, indent=1), json.dumps])
+def test_documents_may_straddle_blocks(arranged):
     calls = [{"run_id": "a", "tool": "t", "args": {"n": n, "pad": "é" * (n % 977)}} for n in range(3000)]
     calls[1500]["result"] = "x" * 3 * blocks.BLOCK
-    runs, skipped = read(layout(calls))
+    runs, skipped = read(arranged(calls))
     assert ([step.args for step in runs["a"]], skipped) == ([call["args"] for call in calls], [])
 
 
@@ -111,12 +143,22 @@ class TestBadInput:
         assert skipped
 
     def test_limits_on_length_and_nesting_skip_one_line(self, monkeypatch):
-        monkeypatch.setattr(documents, "MAX_DOCUMENT", blocks.BLOCK)
+        monkeypatch.setattr(layout, "MAX_DOCUMENT", blocks.BLOCK)
         long, deep = lines([{"tool": "x" * 3 * blocks.BLOCK}]), '{"tool": "t", "args": ' + "[" * 150 + "]" * 150 + "}\n"
         assert read(TEXT + long + deep + "[" * 10**5 + "\n") == (read(TEXT)[0], [4, 5, 6])
 
     @pytest.mark.parametrize(
-        "content", ["", "\n\n", "[]", "hello\n", '{"name": "a package", "version": 1}', b"\x89PNG\0\1"]
+        "content",
+        [
+            "",
+            "\n\n",
+            "[]",
+            "hello\n",
+            '{"name": "a package", "version": 1}',
+            b"\x89PNG\0\1",
+            "a,b\n1,2\n",
+            b"PAR1 and no more",
+        ],
     )
     def test_an_empty_or_unknown_file_is_an_error_that_names_it(self, content):
         with pytest.raises(InputError, match=r"log\.jsonl.*Expected"):
@@ -156,6 +198,47 @@ class TestToolCalls:
     def test_a_null_result_was_recorded_and_an_absent_one_was_not(self):
         assert only_step({"tool": "t", "result": None}).result_gap is None
         assert only_step({"tool": "t"}).result_gap is Gap.MISSING
+
+    def test_a_call_and_its_result_on_lines_of_their_own_are_one_step(self):
+        records = [
+            {"type": "llm_call", "name": "some-model", "input": "hello"},
+            {"type": "tool_call", "tool": "a", "args": {"n": 1}},
+            {"type": "tool_call", "tool": "a", "args": {"n": 2}},
+            {"type": "tool_result", "tool": "a", "result": "one"},
+            {"type": "tool_result", "tool": "a", "result": "two", "is_error": True},
+        ]
+        assert [(s.args, s.result, s.error) for s in steps_of(lines(records))] == [
+            ({"n": 1}, "one", False),
+            ({"n": 2}, "two", True),
+        ]
+
+    def test_a_result_that_looks_like_messages_is_still_a_result(self):
+        assert only_step({"name": "history", "output": [{"role": "user", "content": "hi"}]}).tool == "history"
+
+    def test_configuration_maps_unusual_names(self):
+        Path("log.jsonl").write_text(
+            lines({"job": {"no": c["run_id"]}, "verb": c["tool"], "with": c["args"]} for c in CALLS)
+        )
+        _, runs = audited("log.jsonl", fields={"run_id": "job.no", "tool": ["verb"], "args": "with"})
+        assert [(run.run_id, run.steps, run.content.steps[0].args) for run in runs] == [
+            ("a", 2, {"claim_id": "Zoë"}),
+            ("b", 1, {}),
+        ]
+
+    def test_tables_may_spread_arguments_over_columns(self):
+        assert read("tool,args.id,args.n\nt,C1,\nu,C2,3,4\n") == (
+            read(lines([{"tool": "t", "args": {"id": "C1"}}]))[0],
+            [3],
+        )
+        polars.DataFrame([{"tool": "t", "args": {"id": 1}, "ts": datetime(2026, 1, 2, 3, 4, 5)}]).write_parquet(
+            out := io.BytesIO()
+        )
+        (step,) = read(out.getvalue())[0]["log"]
+        assert (step.args, step.start) == ({"id": 1}, 1767323045 * 10**9)
+
+    def test_a_timestamp_that_cannot_be_read_is_pointed_out(self):
+        read(lines([{"tool": "t", "ts": "01/02/2026 03:04"}]))
+        assert "timestamps_unreadable" in warnings(audited("log.jsonl")[0])
 
     def test_timestamps_order_the_steps_only_if_all_have_one(self):
         late, early = {**CALLS[2], "ts": "2026-01-02T03:04:06Z"}, {**CALLS[0], "time": 1767323045}
@@ -212,7 +295,7 @@ class TestChatLogs:
             json.dumps(messages, indent=1),
             lines(messages),
         ):
-            (steps,) = read(content)[0].values()
+            steps = steps_of(content)
             assert [(s.tool, s.result, s.error, s.turn) for s in steps] == [
                 ("a", "A", False, 1),
                 ("b", "Error: no", True, 1),
@@ -232,7 +315,7 @@ class TestPaths:
         Path("logs/.spanlife").mkdir(parents=True)
         for name in ("app.jsonl", "app.jsonl.1", "app.jsonl.10.gz", "app.jsonl.2.gz", "notes.md", ".spanlife/old.json"):
             Path("logs", name).touch()
-        found = [Path(file).name for file in paths.expand(["logs", "logs/app*"])]
+        found = [Path(file.path).name for file in paths.expand(["logs", "logs/app*"])]
         assert found == ["app.jsonl.10.gz", "app.jsonl.2.gz", "app.jsonl.1", "app.jsonl"]
         assert set(map(paths.origin, found)) == {"app"}
 

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from spanlife.collector.files.paths import expand
 from spanlife.model.errors import InputError
-from spanlife.rules import requires
+from spanlife.pipeline import audit, config
+from spanlife.rules import at_most_once, covers, requires
 from tests.support import recordings, simulate
 from tests.support.driving import audited
 
@@ -16,6 +18,7 @@ def test_recordings_in_any_order_and_repeated(name):
     file = recordings.RECORDINGS / name / "otlp.jsonl.gz"
     report, _ = audited(file)
     recordings.assert_expected(name, report)
+    assert audited(*sorted(file.parent.glob("0*")))[0]["rules"] == report["rules"]
     lines = gzip.decompress(file.read_bytes()).splitlines() * 2
     random.Random(0).shuffle(lines)
     Path("mixed.jsonl").write_bytes(b"\n".join(lines))
@@ -61,7 +64,36 @@ def test_telemetry_with_no_agent_in_it_is_no_clean_result():
         audited("web.json")
 
 
-def test_tau_bench_airline(public_data):
-    rule = requires(["cancel_reservation", "update_reservation_*"], "get_reservation_details", "reservation_id")
-    report, _ = audited(public_data / "tau-bench" / "gpt-4o-airline.json.gz", rules=[rule])
-    assert (report["runs"]["total"], report["tool_calls"], report["runs"]["failed"]) == (200, 1164, 4)
+def test_other_files_in_a_folder_are_reported_and_passed_over():
+    Path("logs").mkdir()
+    Path("logs/calls.jsonl").write_text('{"tool": "t"}')
+    Path("logs/package.json").write_text('{"name": "app"}')
+    report = audit.audit(expand(["logs"]), [], config.load())
+    assert (report.tool_calls, [Path(problem.file).name for problem in report.input.problems]) == (1, ["package.json"])
+
+
+def test_public_data_sets_give_their_independently_counted_totals(public_data):
+    writes = ["cancel_pending_order", "*_delivered_order_items", "modify_pending_order_*"]
+    rules = [
+        requires(
+            ["cancel_reservation", "update_reservation_*"],
+            "get_reservation_details",
+            "reservation_id",
+            name="reservation_read",
+        ),
+        requires(writes, "get_order_details", "order_id", name="order_read"),
+        requires(writes, "find_user_id_*", name="user_identified"),
+        at_most_once("exchange_delivered_order_items", "order_id", name="exchanged_once"),
+        covers(
+            "get_user_details", "reservations", "get_reservation_details", "reservation_id", name="reservations_seen"
+        ),
+        covers("get_user_details", "orders", "get_order_details", "order_id", name="orders_seen"),
+    ]
+    for name, expected in json.loads((public_data / "expected.json").read_text()).items():
+        report, _ = audited(public_data / name, rules=rules)
+        found = {
+            "runs": report["runs"]["total"],
+            "tool_calls": report["tool_calls"],
+            "runs_failed": {rule["name"]: rule["runs_failed"] for rule in report["rules"]},
+        }
+        assert {key: found[key] for key in expected} == expected, name

@@ -108,3 +108,22 @@ def test_the_example_agent_gets_a_half_life_and_an_alert(serve, hook):
     until(lambda: line in server.get("/metrics").text, seconds=30)
     assert until(lambda: hook.changes) == [("looked_up", "firing")]
     assert "looked_up" in server.get("/").text
+
+
+def test_a_tailed_log_is_exact_through_rotation_and_sigkills(serve, tmp_path):
+    runs, truth = simulate.claims(300)
+    text, log = "".join(simulate.jsonl(runs, width=300)), tmp_path / "agent.jsonl"
+    lines = text.splitlines(keepends=True)
+    log.write_text("".join(lines[:1000]) + lines[1000][:30])
+    server = serve("--rules", RULES_FILE, "--tail", log, "--idle", "3")
+    until(lambda: server.report()["input"]["accepted"] == 1000)
+    server.kill()
+    with log.open("a") as file:
+        file.write(lines[1000][30:] + "".join(lines[1001:2000]))
+    log.rename(tmp_path / "agent.jsonl.1")
+    log.write_text("".join(lines[2000:]))
+    server.start().kill()
+    server.start()
+    until(lambda: server.report()["input"]["accepted"] >= len(lines))
+    report = server.settled()
+    assert (simulate.totals(report), report["input"]["skipped"]) == (truth, 0)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from spanlife.analyzers.assembly.assembler import RunPolicy
 from spanlife.analyzers.engine import Engine, Policy
+from spanlife.collector.redaction import Redactor
 from spanlife.model.errors import ServiceError
 from spanlife.model.records import Batch
 from spanlife.pipeline.courier import Courier
@@ -40,7 +41,7 @@ class Process:
         self.engine = Engine(CLAIMS_RULES, Policy(RunPolicy(grace=5, conversation_grace=8, idle=20), resolve_after=6))
         self.stream = SqliteStream(self.folder, clock=lambda: self.now)
         self.stream.subscribe([self.name])
-        self.worker = Worker(self.stream, self.engine)
+        self.worker = Worker(self.stream, self.engine, Redactor(b"key"))
 
     def submit(self, batch):
         self.now = next(self.clock)

@@ -7,6 +7,7 @@ import msgspec
 
 from spanlife.analyzers.assembly.assembler import RunPolicy
 from spanlife.analyzers.engine import Engine, Policy
+from spanlife.collector.files.paths import File
 from spanlife.model.records import Batch, LogPart
 from spanlife.model.steps import Gap, Step
 from spanlife.pipeline import audit, config, rulebook
@@ -30,7 +31,7 @@ def audited(*files, rules=CLAIMS_RULES, per_file=False, **settings):
     """The JSON report, and the runs' summaries."""
     runs = []
     watcher = audit.Watcher(judged=runs.append)
-    report = audit.audit([str(file) for file in files], rules, config.load(**settings), per_file, watcher)
+    report = audit.audit([File(str(file)) for file in files], rules, config.load(**settings), per_file, watcher)
     return msgspec.json.decode(msgspec.json.encode(report)), runs
 
 

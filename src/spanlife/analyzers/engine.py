@@ -56,6 +56,7 @@ class Engine:
         self.journals: dict[str, Journal[Any]] = {
             "progress": self._clock,
             "closed": self._assembler.closed.journal,
+            "witnessed": self._assembler.witnessed.journal,
             "parts": self._assembler.held,
             "announced": self._assembler.announced,
             "cohorts": self._cohorts.journal,
@@ -71,7 +72,7 @@ class Engine:
         if 0 < time - progress.time <= OUTAGE:
             progress.observed += time - progress.time
         progress.time, now = time, progress.observed
-        self.count_unused(batch)
+        self._count_unused(batch)
         self._clock.put("", progress)
 
         for part in batch.parts:
@@ -102,8 +103,13 @@ class Engine:
         yield from self._count(self._assembler.drain())
         self._assembler.closed.clear()
 
-    def count_unused(self, batch: Batch) -> None:
-        """Enter in the books what a batch holds besides its parts."""
+    def preview(self, batch: Batch) -> None:
+        """Note what a batch says beyond its own runs, whose parts will be given to `settle` later."""
+        self._count_unused(batch)
+        for part in batch.parts:
+            self._assembler.witness(part)
+
+    def _count_unused(self, batch: Batch) -> None:
         self._progress.books.ignored += batch.ignored
         self._progress.books.skip(batch.problems)
 
@@ -125,6 +131,7 @@ class Engine:
             for name in Books.__struct_fields__:
                 setattr(self._progress.books, name, getattr(stored.books, name))
         self._assembler.closed.restore(rows("closed"))
+        self._assembler.witnessed.restore(rows("witnessed"))
         self._assembler.restore(rows("parts"), rows("announced"))
         self._cohorts.restore(rows("cohorts"))
         self._windows.restore(rows("windows"), self._cohorts.tallies)
@@ -134,9 +141,7 @@ class Engine:
 
     def _close(self, closing: Closing) -> RunSummary | None:
         self._unjudged.pop(closing.run, None)
-        if any(source.is_run for source in closing.run.sources.values()):
-            return self._judge.close(closing.run, closing.complete)
-        return None
+        return None if closing.content is None else self._judge.close(closing.run, closing.content, closing.complete)
 
     def _count(self, closings: Iterable[Closing]) -> Iterable[RunSummary]:
         for closing in closings:

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from spanlife.analyzers.assembly.run import Run
+from spanlife.analyzers.assembly.source import Source
 from spanlife.analyzers.assembly.trace import Trace
 from spanlife.analyzers.rules.base import AnyCheck, Rule
+from spanlife.model.messages import Content
+from spanlife.model.records import Span
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import Finding, Observation, Reason, RuleResult, RunSummary, Verdict
 
@@ -17,6 +20,10 @@ class Fold:
         self.steps = run.steps
         self.continued = run.continued
         self.checks = [rule.start(run.continued) for rule in rules]
+        self.early: dict[AnyCheck, tuple[int, list[Finding]]] = {
+            check: (0, []) for check in self.checks if check.rule.irrevocable
+        }
+        """How many of a check's findings have been looked at, and those that were certain."""
         self._fed = 0
 
     def catch_up(self) -> None:
@@ -33,17 +40,13 @@ class Judge:
 
     def advance(self, run: Run) -> dict[str, list[Finding]]:
         """Feed an open run's new steps to the checks. Returns, by rule, the findings that no later span can undo."""
-        found = {
-            check.rule.name: check.findings
-            for check in self._fold(run).checks
-            if check.findings and check.rule.irrevocable
-        }
-        if len(run.sources) > 1 and run.unfinished:
-            found = {rule: [each for each in findings if _certain(each, run)] for rule, findings in found.items()}
-        return found
+        fold = self._fold(run)
+        for check, (seen, certain) in fold.early.items():
+            certain += [finding for finding in check.findings[seen:] if _certain(finding, run)]
+            fold.early[check] = len(check.findings), certain
+        return {check.rule.name: certain for check, (_, certain) in fold.early.items() if certain}
 
-    def close(self, run: Run, complete: bool) -> RunSummary:
-        run.put_in_order()
+    def close(self, run: Run, content: Content, complete: bool) -> RunSummary:
         checks = self._fold(run).checks
         for check in checks:
             check.finish(complete)
@@ -69,7 +72,7 @@ class Judge:
             ],
             observation=_observe(counted, run, complete) if counted else None,
             outcome=run.outcome,
-            notes={note for source in run.sources.values() for note in source.notes},
+            content=content,
         )
 
     def _fold(self, run: Run) -> Fold:
@@ -85,17 +88,26 @@ def _position(finding: Finding) -> int:
 
 
 def _certain(finding: Finding, run: Run) -> bool:
-    """An unfinished trace may yet turn out to belong to another conversation, which would part a pair of steps."""
+    """Whether the two steps of a repeat will stay two steps of one run."""
     if finding.step is None or finding.related is None:
         return True
-    pair = [run.steps[number - 1] for number in (finding.step, finding.related)]
-    return all(len({_holds(run, key, step) for step in pair}) == 1 for key in run.unfinished)
+    first, second = run.steps[finding.related - 1], run.steps[finding.step - 1]
+    if len(run.sources) > 1:  # an unfinished trace may yet turn out to belong to another conversation
+        unfinished = [run.sources[key] for key in run.unfinished]
+        if any((_span(trace, first) is None) != (_span(trace, second) is None) for trace in unfinished):
+            return False
+    if second.start >= first.end:
+        return True
+    # Overlapping spans may be layers of one call, unless they are siblings.
+    return (
+        len({span.parent for trace in run.sources.values() for step in (first, second) if (span := _span(trace, step))})
+        < 2
+    )
 
 
-def _holds(run: Run, key: str, step: Step) -> bool:
-    source = run.sources[key]
+def _span(source: Source, step: Step) -> Span | None:
     span = source.spans.get(step.span_id) if isinstance(source, Trace) else None
-    return span is not None and span.step is step
+    return span if span and span.start == step.start else None
 
 
 def _observe(checks: Sequence[AnyCheck], run: Run, complete: bool) -> Observation:

@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (offline.audit, live.serve, live.demo):
+for command in (offline.audit, offline.inspect, live.serve, live.demo):
     app.command()(command)
 
 

@@ -30,6 +30,14 @@ def serve(
         str | None, Option(metavar="SECONDS", help="The silence after which an unfinished run closes. [default: 900]")
     ] = None,
     run_scope: RunScope = None,
+    tail: Annotated[list[str] | None, Option(metavar="GLOB", help="JSONL files to follow. May be repeated.")] = None,
+    token_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Require this bearer token; or set SPANLIFE_TOKEN.")
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, Option(metavar="FILE", help="Serve every port over TLS, with this PEM chain.")
+    ] = None,
+    tls_key: Annotated[Path | None, Option(metavar="FILE", help="The certificate's private key.")] = None,
 ) -> None:
     """Receive OpenTelemetry spans; serve metrics and send alerts."""
     import asyncio
@@ -55,6 +63,10 @@ def serve(
         conversation_grace=grace,
         idle=idle,
         run_scope=run_scope,
+        tail=tail or None,
+        token_file=token_file,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
     )
     in_force = rulebook.in_force(settings.rules, settings.default_rules)
 

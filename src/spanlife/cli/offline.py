@@ -35,7 +35,7 @@ def audit(
 
     settings = load(config, rules=rules, default_rules=False if no_default_rules else None, run_scope=run_scope)
     inputs = expand(paths)
-    if runs_out and runs_out.resolve() in (Path(file).resolve() for file in inputs):
+    if runs_out and runs_out.resolve() in (Path(file.path).resolve() for file in inputs):
         raise InputError(f"{runs_out}: --runs-out would overwrite this input")
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # rules may print
@@ -53,3 +53,25 @@ def audit(
     else:
         if not json:
             output.note(f"Saved as {saved}")
+
+
+def inspect(
+    paths: Paths,
+    run: Annotated[str | None, Option(metavar="ID", help="Show only the runs with this id.")] = None,
+    limit: Annotated[int, Option(metavar="N", min=0, help="How many runs to show; 0 for all.")] = 5,
+    run_scope: RunScope = None,
+    per_file: PerFile = False,
+    config: ConfigFile = None,
+    json: Annotated[bool, Option("--json", help="Print the runs as JSON, and nothing else.")] = False,
+) -> None:
+    """Show runs and steps as spanlife understood them, and what the instrumentation left out."""
+    from spanlife.cli.output import Listing
+    from spanlife.collector.files.paths import expand
+    from spanlife.pipeline import audit
+    from spanlife.pipeline.config import load
+
+    listing = Listing(run, limit, json)
+    report = audit.audit(
+        expand(paths), [], load(config, run_scope=run_scope), per_file, audit.Watcher(judged=listing.add)
+    )
+    listing.finish(report)

@@ -43,16 +43,16 @@ def arguments(value: Any) -> tuple[Any, Gap | None]:
         return value, None
     if value is None or value == "":
         return None, Gap.MISSING
-    return value, _gap(value) or Gap.UNPARSED
+    return value, gap(value) or Gap.UNPARSED
 
 
 def result(value: Any) -> tuple[Any, Gap | None]:
     """For a result that was recorded, if only as null."""
     value = parsed(value)
-    return value, _gap(value)
+    return value, gap(value)
 
 
-def _gap(value: Any) -> Gap | None:
+def gap(value: Any) -> Gap | None:
     if not isinstance(value, str):
         return None
     if value in BLANKS:

@@ -1,9 +1,10 @@
 """What the collector hands to the analyzers: parts of traces and of logs, with nothing of their wire format left."""
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
+from spanlife.model.messages import Message
 from spanlife.model.report import Problem
 from spanlife.model.steps import Step
 
@@ -16,6 +17,19 @@ class Kind(StrEnum):
     """A log record about the span named as its parent."""
     OTHER = "other"
     """Not GenAI. Kept for its place in the tree, since it may be the root."""
+
+
+class Mark(IntEnum):
+    """Bits of `Span.marks`."""
+
+    MCP = 1
+    """One of the layers of an MCP call."""
+    PAUSED = 2
+    """Ended by an interrupt that waits for approval."""
+    CALLS_LOST = 4
+    """The model asked for tools, and the request cannot be read."""
+    DROPPED = 8
+    """The sender's limit on attributes was reached."""
 
 
 class Span(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -33,6 +47,14 @@ class Span(Struct, array_like=True, omit_defaults=True, gc=False):
     step: Step | None = None
     model: str = ""
     outcome: bool | None = None
+    dialect: str = ""
+    marks: int = 0
+    messages: list[Message] = []
+    """What was new to the model in this exchange, then what it said. Earlier history is dropped."""
+    thread: str = ""
+    """The id of the first call in the history that was dropped, or "?" if it had none."""
+    input_tokens: int = 0
+    output_tokens: int = 0
 
 
 class TracePart(Struct, array_like=True, omit_defaults=True, tag="trace"):
@@ -50,7 +72,7 @@ class TracePart(Struct, array_like=True, omit_defaults=True, tag="trace"):
 
 
 class LogPart(Struct, array_like=True, omit_defaults=True, tag="log"):
-    """Consecutive steps of one run from a tool-call or chat log."""
+    """A stretch of one run from a tool-call or chat log."""
 
     key: str
     """Equal for exactly the parts of one run."""
@@ -62,10 +84,15 @@ class LogPart(Struct, array_like=True, omit_defaults=True, tag="log"):
     model: str = ""
     outcome: bool | None = None
     ended: bool = False
+    messages: list[Message] = []
+    """For a chat log, in place of `steps`."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    notes: list[str] = []
 
     @property
     def records(self) -> int:
-        return len(self.steps) or 1
+        return len(self.steps) + len(self.messages) or 1
 
 
 Part = TracePart | LogPart

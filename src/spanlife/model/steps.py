@@ -1,5 +1,6 @@
 """A step: one executed tool call."""
 
+from collections.abc import Hashable
 from enum import StrEnum
 from typing import Any
 
@@ -11,6 +12,9 @@ BLANKS = frozenset(
     {"<elided>", "__REDACTED__", "[REDACTED]", "<redacted>", "<REDACTED>", "[redacted]", "REDACTED", "[FILTERED]"}
 )
 """What senders write in place of content they withhold. Two blanks say nothing about each other."""
+
+DIGEST = "redacted:"
+"""Opens the keyed digest that spanlife puts in place of a secret. Equal digests stand for equal values."""
 
 
 class Gap(StrEnum):
@@ -40,6 +44,8 @@ class Step(Struct, array_like=True, omit_defaults=True, gc=False):
     span_id: str = ""
     number: int = 0
     """The position in the run, from 1. Assembly sets it."""
+    agent: str = ""
+    """The sub-agent that made the call, where that is not the run's own agent."""
 
     def ended_before(self, later: "Step") -> bool:
         """Whether this call was over when `later`, a step with a higher number, began."""
@@ -58,3 +64,16 @@ def holds_blank(value: Any) -> bool:
     if isinstance(value, dict):
         return any(map(holds_blank, value.values()))
     return isinstance(value, list) and any(map(holds_blank, value))
+
+
+def canonical(value: Any) -> Hashable:
+    """A form in which 1, 1.0 and "1" are equal. Numbers become text, so "007" and "7" stay apart."""
+    if isinstance(value, str):
+        return value[:-2] if value.endswith(".0") and value[:-2].removeprefix("-").isdecimal() else value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if isinstance(value, dict):
+        return frozenset((name, canonical(item)) for name, item in value.items())
+    return None if value is None else tuple(map(canonical, value))

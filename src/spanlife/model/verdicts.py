@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from spanlife.model.messages import Content
+
 
 class Verdict(StrEnum):
     PASS = "pass"
@@ -84,8 +86,7 @@ class RunSummary(Struct):
     observation: Observation | None
     """None when no rule in force can fail a run."""
     outcome: bool | None
-    notes: set[str]
-    """Codes of the warnings that this run gives cause for."""
+    content: Content
 
 
 class Notice(Struct):

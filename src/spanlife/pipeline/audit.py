@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 import msgspec
 
-from spanlife.analyzers.assembly.trace import conversation_claim
+from spanlife.analyzers.assembly import joining
 from spanlife.analyzers.engine import Engine
 from spanlife.collector.files import reader
+from spanlife.collector.files.paths import File
+from spanlife.collector.redaction import Redactor
 from spanlife.model.errors import InputError
-from spanlife.model.records import Part, TracePart
-from spanlife.model.report import Report
+from spanlife.model.records import Batch, Part, TracePart
+from spanlife.model.report import MAX_PROBLEMS, Report
 from spanlife.model.verdicts import RunSummary
+from spanlife.pipeline import privacy
 from spanlife.pipeline.config import Config
 from spanlife.rules import Rule
 from spanlife.stream.spill import Spill, spill
@@ -32,15 +35,20 @@ class Watcher:
 
 
 def audit(
-    files: Sequence[str], rules: Sequence[Rule], config: Config, per_file: bool = False, watcher: Watcher | None = None
+    files: Sequence[File], rules: Sequence[Rule], config: Config, per_file: bool = False, watcher: Watcher | None = None
 ) -> Report:
     watcher = watcher or Watcher()
     engine = Engine(rules, config.policy)
+    redactor = privacy.redactor(config, rules)
     accepted = 0
     with _rare_collections():
         for group in [[file] for file in files] if per_file else [files]:
             with spill() as by_run:
-                records = sum(_read(file, config, engine, by_run, watcher) for file in group)
+                records = 0
+                for batch in (batch for file in group for batch in _read(file, config, watcher)):
+                    records += batch.records
+                    _sort(batch, by_run, redactor, joins=config.run_scope == "conversation")
+                    engine.preview(batch)
                 accepted += records
                 watcher.judging(records)
                 for bodies in by_run.groups():
@@ -51,23 +59,33 @@ def audit(
     report = snapshot.report()
     if not report.runs.total:
         cause = "".join(f" ({problem})" for problem in report.input.problems[:1])
-        where = files[0] if len(files) == 1 else f"{len(files)} files"
+        where = files[0].path if len(files) == 1 else f"{len(files)} files"
         raise InputError(
             f"{where}: no agent runs among {accepted:,} records{cause}; expected tool calls or GenAI spans"
         )
     return report
 
 
-def _read(file: str, config: Config, engine: Engine, by_run: Spill, watcher: Watcher) -> int:
-    records = 0
-    for batch in reader.read(file, watcher.read):
-        records += batch.records
-        engine.count_unused(batch)
-        by_run.add((part.key for part in batch.parts), map(_encode, batch.parts))
-        for part in batch.parts if config.run_scope == "conversation" else ():
-            if isinstance(part, TracePart) and (claim := conversation_claim(part)):
-                by_run.claim(part.key, *claim)
-    return records
+def _read(file: File, config: Config, watcher: Watcher) -> Iterator[Batch]:
+    try:
+        yield from reader.read(file.path, watcher.read, config.field_names)
+    except reader.Unrecognised as error:
+        if file.named:
+            raise
+        yield Batch(problems=[error.problem])  # a folder may hold other things too
+
+
+def _sort(batch: Batch, by_run: Spill, redactor: Redactor, joins: bool) -> None:
+    bodies = list(map(_encode, batch.parts))
+    if redactor.suspects(b"".join(bodies)):
+        bodies = list(map(redactor.scrub, bodies))
+        batch.parts = list(map(_decode, bodies))
+    for problem in batch.problems[:MAX_PROBLEMS]:
+        problem.cause = redactor.text(problem.cause)
+    by_run.add((part.key for part in batch.parts), bodies)
+    for part in batch.parts if joins else ():
+        if isinstance(part, TracePart) and (claim := joining.claim(part)):
+            by_run.claim(part.key, *claim)
 
 
 @contextmanager

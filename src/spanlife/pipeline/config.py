@@ -11,12 +11,13 @@ from msgspec import Meta, Struct
 from spanlife.analyzers.assembly.assembler import RunPolicy, RunScope
 from spanlife.analyzers.engine import Policy
 from spanlife.analyzers.rules.selectors import suggestion
+from spanlife.collector.formats.fields import ALIASES
 from spanlife.model.durations import seconds
 from spanlife.model.errors import InputError
 
 _Count = Annotated[int, Meta(gt=0)]
 _Megabytes = Annotated[float, Meta(gt=0, le=2000)]
-_PATHS = ("rules", "state")
+_PATHS = ("rules", "state", "token_file", "tls_cert", "tls_key")
 _DEFAULT = Policy()
 
 
@@ -52,9 +53,16 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     windows: tuple[str, ...] = tuple(_DEFAULT.windows)
     resolve_after: Seconds = Seconds(_DEFAULT.resolve_after)
 
+    fields: dict[str, str | list[str]] = {}
+    redact: tuple[Annotated[str, Meta(pattern=r"[^\W_]\W*$")], ...] = ()
+
+    tail: tuple[str, ...] = ()
     otlp_http: Address = Address("4318")
     otlp_grpc: Address = Address("4317")
     listen: Address = Address("9464")
+    token_file: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
     external_url: str = ""
     webhooks: tuple[str, ...] = ()
 
@@ -73,6 +81,12 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if any(seconds(window) < 1 for window in self.windows):
             raise ValueError("each of windows must be a second or longer")
+        for name in self.fields.keys() - ALIASES.keys():
+            raise ValueError(f"[fields] has no {name!r}{suggestion(name, tuple(ALIASES))}")
+
+    @property
+    def field_names(self) -> dict[str, list[str]]:
+        return {field: [names] if isinstance(names, str) else names for field, names in self.fields.items()}
 
     @property
     def policy(self) -> Policy:
@@ -108,6 +122,8 @@ def _read(file: Path) -> dict[str, Any]:
             raise InputError(f"{file}: unknown setting {name!r}{suggestion(name, Config.__struct_fields__)}")
         if name in _PATHS and isinstance(settings[name], str):
             settings[name] = file.parent / Path(settings[name]).expanduser()
+        if name == "tail" and isinstance(settings[name], list):
+            settings[name] = [str(file.parent / Path(str(pattern)).expanduser()) for pattern in settings[name]]
     return settings
 
 

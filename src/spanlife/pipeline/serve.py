@@ -7,19 +7,20 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
 from threading import Thread
 from typing import Any
 
-from aiohttp import web
 from msgspec.structs import replace
 
 from spanlife.analyzers.engine import Engine
 from spanlife.collector.otlp import http
 from spanlife.collector.otlp.intake import Intake
-from spanlife.model.errors import ServiceError
 from spanlife.model.status import Status
-from spanlife.pipeline.config import Config, Endpoint
+from spanlife.pipeline import ports, privacy
+from spanlife.pipeline.config import Config
 from spanlife.pipeline.courier import Courier
+from spanlife.pipeline.follower import Follower
 from spanlife.pipeline.worker import Worker
 from spanlife.rules import Rule
 from spanlife.sinks import web as web_sink
@@ -29,19 +30,22 @@ from spanlife.stream.sqlite import SqliteStream
 
 log = logging.getLogger("spanlife")
 
-_DRAIN = 3.0
-"""Seconds that work in progress gets at shutdown. Whatever is left is picked up at the next start."""
-
 
 class Pipeline:
     """A running `serve`."""
 
-    def __init__(self, config: Config, rules: Sequence[Rule], stream: Stream, sinks: Sequence[Notifier]) -> None:
+    def __init__(
+        self, config: Config, rules: Sequence[Rule], stream: Stream, sinks: Sequence[Notifier], token: str | None
+    ) -> None:
         self._stream, self._max_backlog = stream, config.max_backlog
         self.couriers = [Courier(stream, sink) for sink in sinks]
-        self.worker = Worker(stream, Engine(rules, config.policy), self._wake_couriers)
-        self.intake = Intake(self.worker.submit, self.unready, int(config.max_request_mb * 2**20))
-        self.bound: dict[str, Endpoint] = {}
+        self.worker = Worker(
+            stream, Engine(rules, config.policy), privacy.redactor(config, rules, stream), self._wake_couriers
+        )
+        self.intake = Intake(
+            self.worker.submit, self.unready, int(config.max_request_mb * 2**20), token, config.field_names
+        )
+        self.urls: dict[str, str] = {}
         self.threads: list[asyncio.Future[None]] = []
         """Each runs until shutdown, so one that finishes has failed."""
         stream.subscribe([sink.name for sink in sinks])
@@ -65,45 +69,51 @@ class Pipeline:
 
 
 @asynccontextmanager
-async def running(config: Config, rules: Sequence[Rule]) -> AsyncIterator[Pipeline]:
+async def running(config: Config, rules: Sequence[Rule], token: str | None) -> AsyncIterator[Pipeline]:
     """Shutdown is start-up reversed: stop taking input, checkpoint, then let go of the state."""
-    sinks = _sinks(config)
+    tls = privacy.tls(config)
+    sinks = _sinks(config, "https" if tls else "http")
     gc.set_threshold(50_000)  # open runs are many small objects with no cycles, not worth scanning often
     async with AsyncExitStack() as stack:
         stream = stack.enter_context(closing(SqliteStream(config.state, config.retention, config.retention_mb << 20)))
-        pipeline = Pipeline(config, rules, stream, sinks)
-        parts: list[Courier | Worker] = [*pipeline.couriers, pipeline.worker]
+        pipeline = Pipeline(config, rules, stream, sinks, token)
+        parts: list[Courier | Worker | Follower] = [*pipeline.couriers, pipeline.worker]
+        if config.tail:
+            parts.append(Follower(config, stream, pipeline.worker, pipeline.unready))
         for part in parts:
             pipeline.threads.append(await stack.enter_async_context(_thread(part.run, part.stop)))
         stack.callback(pipeline.intake.close)
         # The web port opens last, so that once it says ready, the receivers are.
-        if endpoint := config.otlp_http.endpoint:
-            pipeline.bound["OTLP/HTTP"] = await stack.enter_async_context(
-                site(http.application(pipeline.intake), endpoint)
-            )
-        if endpoint := config.otlp_grpc.endpoint:
-            pipeline.bound["OTLP/gRPC"] = await stack.enter_async_context(_grpc(pipeline.intake, endpoint))
-        if endpoint := config.listen.endpoint:
-            pipeline.bound["web"] = await stack.enter_async_context(site(web_sink.application(pipeline), endpoint))
+        for name, endpoint, open_port in (
+            ("OTLP/HTTP", config.otlp_http.endpoint, partial(ports.site, http.application(pipeline.intake))),
+            ("OTLP/gRPC", config.otlp_grpc.endpoint, partial(ports.grpc_site, pipeline.intake)),
+            ("web", config.listen.endpoint, partial(ports.site, web_sink.application(pipeline, token))),
+        ):
+            if endpoint:
+                bound = await stack.enter_async_context(open_port(endpoint, tls))
+                pipeline.urls[name] = f"{'https' if tls else 'http'}://{bound}"
+                privacy.warn_if_exposed(name, endpoint.host, token)
         yield pipeline
 
 
 async def serve(config: Config, rules: Sequence[Rule], stop: asyncio.Event) -> None:
-    async with running(config, rules) as pipeline:
-        for name, endpoint in pipeline.bound.items():
-            log.info("%s on http://%s", name, endpoint)
+    async with running(config, rules, privacy.token(config)) as pipeline:
+        for name, url in pipeline.urls.items():
+            log.info("%s on %s", name, url)
+        for pattern in config.tail:
+            log.info("following %s", pattern)
         log.info("ready, with %d rules and state in %s", len(rules), config.state)
         endings: list[asyncio.Future[Any]] = [asyncio.ensure_future(stop.wait()), *pipeline.threads]
         for finished in (await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED))[0]:
             finished.result()
 
 
-def _sinks(config: Config) -> list[Notifier]:
+def _sinks(config: Config, scheme: str) -> list[Notifier]:
     if not config.webhooks:
         return []
     from spanlife.sinks.webhook import Webhook
 
-    external_url = config.external_url.rstrip("/") or f"http://{config.listen.endpoint or 'localhost'}"
+    external_url = config.external_url.rstrip("/") or f"{scheme}://{config.listen.endpoint or 'localhost'}"
     return [Webhook(url, external_url) for url in dict.fromkeys(config.webhooks)]
 
 
@@ -125,40 +135,4 @@ async def _thread(run: Callable[[], None], stop: Callable[[], None]) -> AsyncIte
         yield done
     finally:
         stop()
-        await asyncio.wait([done], timeout=_DRAIN)
-
-
-@asynccontextmanager
-async def site(app: web.Application, endpoint: Endpoint) -> AsyncIterator[Endpoint]:
-    runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=_DRAIN)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, *endpoint).start()
-        except OSError as error:
-            raise _cannot_listen(endpoint, error.strerror) from None
-        yield Endpoint(endpoint.host, runner.addresses[0][1])
-    finally:
-        await runner.cleanup()
-
-
-@asynccontextmanager
-async def _grpc(intake: Intake, endpoint: Endpoint) -> AsyncIterator[Endpoint]:
-    from spanlife.collector.otlp import grpc
-
-    server = grpc.server(intake)
-    try:
-        port = server.add_insecure_port(str(endpoint))
-    except RuntimeError:
-        raise _cannot_listen(endpoint, "it is in use, or not an address of this machine") from None
-    await server.start()
-    try:
-        yield Endpoint(endpoint.host, port)
-    finally:
-        await server.stop(_DRAIN)
-
-
-def _cannot_listen(endpoint: Endpoint, cause: str | None) -> ServiceError:
-    return ServiceError(
-        f"cannot listen on {endpoint}: {cause}; choose another with --otlp-http, --otlp-grpc or --listen"
-    )
+        await asyncio.wait([done], timeout=ports.DRAIN)

@@ -18,11 +18,12 @@ import msgspec
 
 from spanlife.analyzers.engine import Engine
 from spanlife.analyzers.fleet.reporting import Snapshot
+from spanlife.collector.redaction import Redactor
 from spanlife.model.errors import ServiceError
 from spanlife.model.records import Batch
 from spanlife.model.report import Transition
 from spanlife.model.text import printable
-from spanlife.stream.contract import Checkpoint, Entry, Position, Stream
+from spanlife.stream.contract import Changes, Checkpoint, Entry, Position, Stream
 
 log = logging.getLogger("spanlife")
 
@@ -41,22 +42,24 @@ class View:
 
 
 class Worker:
-    def __init__(self, stream: Stream, engine: Engine, on_outbox: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, stream: Stream, engine: Engine, redactor: Redactor, on_outbox: Callable[[], None] = lambda: None
+    ) -> None:
         self.position = stream.cursor
         self.trouble: str | None = None
         """Why the stream cannot be written, while it cannot."""
-        self._stream, self._engine, self._on_outbox = stream, engine, on_outbox
+        self._stream, self._engine, self._redactor, self._on_outbox = stream, engine, redactor, on_outbox
         self._time = time.time()
         self._outbox: list[Transition] = []
         self._requests: SimpleQueue[Future[View]] = SimpleQueue()
         self._wake = Event()
         self._stopping = False
-        engine.restore(self._rows)
+        engine.restore(lambda table: stored(stream, table, engine.journals[table].row_type))
         self._view = View(engine.snapshot(), self.position, self._time)
 
-    def submit(self, batch: Batch) -> None:
-        """Returns once the batch is durable. For any thread."""
-        self._stream.append(_encode(batch), batch.records)
+    def submit(self, batch: Batch, changes: Changes | None = None) -> None:
+        """The only way into the stream. Returns once the batch is redacted and durable. For any thread."""
+        self._stream.append(self._redactor.scrub(_encode(batch)), batch.records, changes)
         self._wake.set()
 
     def view(self) -> View:
@@ -146,11 +149,12 @@ class Worker:
             for request in requests:
                 request.set_result(self._view)
 
-    def _rows(self, table: str) -> Iterator[tuple[str, Any]]:
-        decode = msgspec.json.Decoder(self._engine.journals[table].row_type).decode
-        try:
-            for key, row in self._stream.rows(table):
-                yield key, decode(row)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            fix = "restore the state folder, or move it away to start afresh"
-            raise ServiceError(f"the stored table {table!r} is damaged ({error}); {fix}") from None
+
+def stored(stream: Stream, table: str, row_type: type[Any]) -> Iterator[tuple[str, Any]]:
+    decode = msgspec.json.Decoder(row_type).decode
+    try:
+        for key, row in stream.rows(table):
+            yield key, decode(row)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        fix = "restore the state folder, or move it away to start afresh"
+        raise ServiceError(f"the stored table {table!r} is damaged ({error}); {fix}") from None

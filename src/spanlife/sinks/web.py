@@ -7,6 +7,7 @@ from typing import Protocol
 import msgspec
 from aiohttp import web
 
+from spanlife.model.access import permits
 from spanlife.model.status import Status
 from spanlife.sinks import prometheus, terminal
 
@@ -21,9 +22,15 @@ class Live(Protocol):
         """Why input would be refused right now."""
 
 
-def application(live: Live) -> web.Application:
+def application(live: Live, token: str | None) -> web.Application:
+    """The health routes need no token, since they say nothing of any agent."""
+
     def page(content_type: str, render: Callable[[], bytes]) -> Callable[[web.Request], Awaitable[web.Response]]:
-        async def handle(_: web.Request) -> web.Response:
+        async def handle(request: web.Request) -> web.Response:
+            if not permits(token, request.headers.get("Authorization")):
+                return web.Response(
+                    status=401, text="a bearer token is needed\n", headers={"WWW-Authenticate": "Bearer"}
+                )
             headers = {"Content-Type": content_type, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
             return web.Response(body=await asyncio.to_thread(render), headers=headers)
 

@@ -13,6 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+Changes = Mapping[str, Mapping[str, bytes | None]]
+"""Rows by table and key. None deletes."""
+
 
 @dataclass(frozen=True, slots=True)
 class Position:
@@ -32,8 +35,7 @@ class Entry:
 @dataclass(frozen=True)
 class Checkpoint:
     cursor: Position
-    changes: Mapping[str, Mapping[str, bytes | None]]
-    """Rows by table and key. None deletes."""
+    changes: Changes
     outbox: Sequence[bytes] = ()
 
 
@@ -45,8 +47,8 @@ class Stream(Protocol):
     def cursor(self) -> Position:
         """That of the last checkpoint."""
 
-    def append(self, body: bytes, records: int) -> None:
-        """Add an entry, stamped with the time."""
+    def append(self, body: bytes, records: int, changes: Changes | None = None) -> None:
+        """Add an entry, stamped with the time, together with any rows that say where it came from."""
 
     def read(self, after: Position) -> list[Entry]:
         """Some of the next entries, in order. Empty if there are none."""

@@ -10,12 +10,12 @@ Invariants:
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 
 from spanlife.model.errors import InputError, ServiceError
-from spanlife.stream.contract import Checkpoint, Entry, Position
+from spanlife.stream.contract import Changes, Checkpoint, Entry, Position
 
 FORMAT = 1
 FILE = "spanlife.db"
@@ -51,6 +51,9 @@ class SqliteStream:
         self._bytes = 0
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not any(folder.iterdir()):  # an empty folder made for us, such as a volume
+                with suppress(PermissionError):
+                    folder.chmod(0o700)
             if not self._path.exists():  # closing a file drops the locks that this process holds on it
                 self._path.touch(mode=0o600)
             self._db = sqlite3.connect(self._path, timeout=1, isolation_level=None, check_same_thread=False)
@@ -112,10 +115,13 @@ class SqliteStream:
             db.execute("BEGIN")
             yield db
 
-    def append(self, body: bytes, records: int) -> None:
+    def append(self, body: bytes, records: int, changes: Changes | None = None) -> None:
         with self._connection() as db:
             records, size = self.head.records + records, self._bytes + len(body)
-            added = db.execute("INSERT INTO log VALUES (NULL, ?, ?, ?, ?)", (self._clock(), records, size, body))
+            with db:
+                db.execute("BEGIN")
+                added = db.execute("INSERT INTO log VALUES (NULL, ?, ?, ?, ?)", (self._clock(), records, size, body))
+                _change(db, changes or {})
             self.head, self._bytes = Position(added.lastrowid or 0, records), size
 
     def read(self, after: Position) -> list[Entry]:
@@ -132,12 +138,8 @@ class SqliteStream:
 
     def commit(self, checkpoint: Checkpoint) -> None:
         cursor = checkpoint.cursor
-        rows = [
-            (table, key.encode(), value) for table, rows in checkpoint.changes.items() for key, value in rows.items()
-        ]
         with self._transaction() as db:
-            db.executemany("DELETE FROM state WHERE name = ? AND key = ?", (row[:2] for row in rows if row[2] is None))
-            db.executemany("REPLACE INTO state VALUES (?, ?, ?)", (row for row in rows if row[2] is not None))
+            _change(db, checkpoint.changes)
             db.executemany("INSERT INTO outbox VALUES (NULL, ?)", ((body,) for body in checkpoint.outbox))
             db.execute("UPDATE cursor SET offset = ?, records_so_far = ?", (cursor.offset, cursor.records))
             self._prune(db, cursor)
@@ -187,3 +189,11 @@ class SqliteStream:
     def close(self) -> None:
         with self._lock:
             self._db.close()
+
+
+def _change(db: sqlite3.Connection, changes: Changes) -> None:
+    for table, rows in changes.items():
+        gone = ((table, key.encode()) for key, value in rows.items() if value is None)
+        db.executemany("DELETE FROM state WHERE name = ? AND key = ?", gone)
+        kept = ((table, key.encode(), value) for key, value in rows.items() if value is not None)
+        db.executemany("REPLACE INTO state VALUES (?, ?, ?)", kept)

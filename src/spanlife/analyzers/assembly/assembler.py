@@ -13,12 +13,14 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from spanlife.analyzers.assembly import joining
 from spanlife.analyzers.assembly.closed import FOR_GOOD, Closed
 from spanlife.analyzers.assembly.log import Log
 from spanlife.analyzers.assembly.run import Run
 from spanlife.analyzers.assembly.source import Source
 from spanlife.analyzers.assembly.trace import Trace
 from spanlife.analyzers.journal import Journal
+from spanlife.model.messages import Content
 from spanlife.model.records import Part, TracePart
 from spanlife.model.report import Books
 
@@ -49,6 +51,8 @@ class Held(Struct, array_like=True):
 @dataclass(slots=True)
 class Closing:
     run: Run
+    content: Content | None
+    """None if it was not an agent's run after all."""
     complete: bool
 
 
@@ -57,6 +61,7 @@ class Assembler:
         self.held: Journal[Held] = Journal(Held)
         self.announced: Journal[dict[str, int]] = Journal(dict[str, int])
         self.closed = Closed(policy.remembered)
+        self.witnessed = Closed(policy.remembered)
         self.runs: dict[str, Run] = {}
         self._policy = policy
         self._books = books
@@ -78,8 +83,15 @@ class Assembler:
             if not fresh:
                 return None
             part = replace(part, spans=fresh)
+        self.witness(part)
         self._parts += 1
         return self._take(Held(self._parts, now, part), self._books)
+
+    def witness(self, part: Part) -> None:
+        """Remember which threads a part shows to be fully traced. `add` does this too."""
+        for thread in sorted(joining.witnessed(part)) if isinstance(part, TracePart) else ():
+            if self.witnessed.until(thread) is None:
+                self.witnessed.add(thread)
 
     def due(self, now: float) -> Iterator[Closing]:
         """Close the runs whose time has come, and those that a cap forces out."""
@@ -92,7 +104,7 @@ class Assembler:
                 if active_at + wait > now and not crowded:
                     break
                 run = self.runs[key]
-                yield self._close(run, cut=active_at + wait > now and bool(run.unfinished))
+                yield self._close(run, cut=active_at + wait > now and not run.finished)
 
     def drain(self) -> Iterator[Closing]:
         """The input has ended: close every run."""
@@ -162,7 +174,7 @@ class Assembler:
     def _wait(self, run: Run, now: float) -> None:
         for _, queue in self._waiting:
             queue.pop(run.key, None)
-        self._waiting[2 if run.unfinished else 1 if run.joined else 0][1][run.key] = now
+        self._waiting[2 if not run.finished else 1 if run.joined else 0][1][run.key] = now
 
     def _forget(self, run: Run) -> None:
         del self.runs[run.key]
@@ -181,9 +193,13 @@ class Assembler:
                 self.held.drop(f"{number:012x}")
             if source.announced:
                 self.announced.drop(source.key)
-        if any(source.is_run for source in sources):
-            for source in sources:
-                self.closed.add(source.key, source.end if cut and not source.finished else FOR_GOOD)
-            if run.joined:
-                self.closed.add(run.key)
-        return Closing(run, complete=not cut and all(source.complete for source in sources))
+        if not any(source.is_run for source in sources):
+            return Closing(run, None, False)
+        for source in sources:
+            self.closed.add(source.key, source.end if cut and not source.finished else FOR_GOOD)
+        if run.joined:
+            self.closed.add(run.key)
+        if run.key.startswith(joining.THREAD) and self.witnessed.until(run.key) is not None:
+            return Closing(run, None, False)
+        content = run.content(whole_conversations=self._policy.scope == "conversation")
+        return Closing(run, content, not (cut or content.missing_tail) and all(source.complete for source in sources))

@@ -1,46 +1,68 @@
 """One run's lines in a tool-call or chat log."""
 
-from spanlife.analyzers.assembly.source import Arrival, Source
+from collections.abc import Sequence
+from typing import Self
+
+from spanlife.analyzers.assembly.dialogue import Dialogue
+from spanlife.analyzers.assembly.source import Arrival, Source, content_notes
+from spanlife.model.messages import Content, Message
 from spanlife.model.records import LogPart
 from spanlife.model.steps import Step
 
 
 class Log(Source):
-    """Steps go by their timestamps if they all have one, and otherwise as written."""
+    """Steps go by their timestamps if they all have one, and otherwise as written. Messages always go as written."""
 
     def __init__(self, key: str, origin: str) -> None:
         super().__init__(key, origin)
-        self._steps: list[Step] = []
+        self.run_id = ""
+        self._content = Content([])
+        self._messages: list[Message] = []
         self._timed = True
         self._ended = False
 
     def add(self, part: LogPart) -> Arrival:
-        self.run_id = part.run_id
+        content = self._content
+        self.run_id = self.run_id or part.run_id
         self.service = self.service or part.service
         self.agent = self.agent or part.agent
         self.outcome = self.outcome if part.outcome is None else part.outcome
         self.records += part.records
         self._ended |= part.ended
+        self._messages += part.messages
+        content.model = content.model or part.model
+        content.input_tokens += part.input_tokens
+        content.output_tokens += part.output_tokens
+        content.notes.update(part.notes)
         loses_time = self._timed and not all(step.start for step in part.steps)
-        revises = loses_time and bool(self._steps)
+        revises = loses_time and bool(content.steps)
         self._timed &= not loses_time
-        self._steps += part.steps
+        content.steps += part.steps
         return Arrival(part.steps, revises, applied=part.records)
 
     def steps(self) -> list[Step]:
-        return sorted(self._steps, key=self.order) if self._timed else self._steps.copy()
+        return sorted(self._content.steps, key=self.order)
 
     def order(self, step: Step) -> int:
         return step.start if self._timed else 0
+
+    @classmethod
+    def content(cls, sources: Sequence[Self], steps: list[Step], whole_conversations: bool) -> Content:
+        (log,) = sources
+        content = log._content
+        content.steps = steps
+        if log._messages:
+            dialogue = Dialogue()
+            for message in log._messages:
+                dialogue.add(message)
+            content.steps, content.transcript = steps + dialogue.calls, dialogue.transcript
+        content.notes |= content_notes(content.steps, "log")
+        return content
 
     @property
     def finished(self) -> bool:
         return self._ended
 
     @property
-    def complete(self) -> bool:
-        return True
-
-    @property
     def is_run(self) -> bool:
-        return True
+        return bool(self._content.steps or self._messages or self._ended)

@@ -3,6 +3,7 @@
 from itertools import chain
 
 from spanlife.analyzers.assembly.source import Arrival, Source
+from spanlife.model.messages import Content
 from spanlife.model.steps import Step
 
 # Steps that a run may renumber, and checks refold, per reordering; per record that has arrived since the last one;
@@ -15,9 +16,10 @@ class Run:
         self.key = key
         self.opened_at = now
         self.continued = continued
-        """Whether a run with this key has closed before."""
+        """Whether it had earlier steps that are not here, as when a run with this key has closed before."""
         self.sources: dict[str, Source] = {}
         self.unfinished: set[str] = set()
+        self._latest: Source | None = None
         self.records = 0
         self.steps: list[Step] = []
         """Only ever appended to. When earlier steps change, it is replaced by a new list."""
@@ -36,6 +38,7 @@ class Run:
         self.unfinished.discard(source.key)
         self.records -= source.records
         self._stale = True
+        self._latest = max(self.sources.values(), key=_recency, default=None)
 
     def extend(self, source: Source, arrival: Arrival, records: int) -> None:
         """Take in what `source` has just received."""
@@ -70,6 +73,29 @@ class Run:
 
     def _note_ending(self, source: Source) -> None:
         (self.unfinished.discard if source.finished else self.unfinished.add)(source.key)
+        self._latest = max(self._latest or source, source, key=_recency)
+
+    def content(self, whole_conversations: bool) -> Content:
+        """The last word on the run, which is closing."""
+        self.put_in_order()
+        sources = list(self.sources.values())
+        content = type(sources[0]).content(sources, self.steps, whole_conversations)
+        if content.steps is not self.steps:
+            self.steps = _numbered(content.steps, 1)
+        self.continued |= content.missing_head
+        if self.paused:
+            content.missing_tail = True
+            content.notes.add("paused")
+        return content
+
+    @property
+    def paused(self) -> bool:
+        """A pause for approval ends its trace like any other, and lasts until a later one begins."""
+        return self._latest is not None and self._latest.paused
+
+    @property
+    def finished(self) -> bool:
+        return not self.unfinished and not self.paused
 
     @property
     def lead(self) -> Source:
@@ -83,7 +109,7 @@ class Run:
 
     @property
     def id(self) -> str:
-        return self.key.rpartition("\0")[2] if self.joined else self.sources[self.key].run_id
+        return self.key.rpartition("\0")[2] if self.joined else self.lead.run_id or self.lead.origin or "run"
 
     @property
     def cohort(self) -> str:
@@ -94,6 +120,10 @@ class Run:
     def outcome(self) -> bool | None:
         labels = [source.outcome for source in self.sources.values() if source.outcome is not None]
         return all(labels) if labels else None
+
+
+def _recency(source: Source) -> tuple[int, str]:
+    return source.start, source.key
 
 
 def _numbered(steps: list[Step], first: int) -> list[Step]:

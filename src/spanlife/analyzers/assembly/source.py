@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from spanlife.model.steps import Step
+from spanlife.model.messages import Content
+from spanlife.model.steps import Gap, Step
 
 
 @dataclass(slots=True)
@@ -40,11 +42,16 @@ class Source(ABC):
 
     @abstractmethod
     def steps(self) -> list[Step]:
-        """Every step so far, in order. It depends on what has arrived, never on when."""
+        """The steps that are certain so far, in order. They depend on what has arrived, never on when."""
 
     @abstractmethod
     def order(self, step: Step) -> Any:
         """The key that `steps` are sorted by."""
+
+    @classmethod
+    @abstractmethod
+    def content(cls, sources: Sequence[Self], steps: list[Step], whole_conversations: bool) -> Content:
+        """The last word on a run of these sources. It keeps the list `steps` if there is nothing to change."""
 
     @property
     @abstractmethod
@@ -53,13 +60,25 @@ class Source(ABC):
 
     @property
     @abstractmethod
-    def complete(self) -> bool:
-        """Whether it counts as whole if nothing more arrives."""
-
-    @property
-    @abstractmethod
     def is_run(self) -> bool: ...
 
     @property
-    def notes(self) -> list[str]:
-        return []
+    def complete(self) -> bool:
+        """Whether it counts as whole if nothing more arrives."""
+        return True
+
+    @property
+    def paused(self) -> bool:
+        """Whether it stopped to wait for approval."""
+        return False
+
+
+def content_notes(steps: Iterable[Step], dialect: str) -> set[str]:
+    """A call that failed often has no result to record."""
+    gaps = {gap for step in steps if step.args_gap or step.result_gap for gap in _gaps(step)}
+    notes = {"content_truncated"} if Gap.TRUNCATED in gaps else set()
+    return notes | {f"content_missing:{dialect}"} if gaps & {Gap.MISSING, Gap.BLANKED} else notes
+
+
+def _gaps(step: Step) -> tuple[Gap | None, ...]:
+    return (step.args_gap,) if step.error else (step.args_gap, step.result_gap)

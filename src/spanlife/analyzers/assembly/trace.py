@@ -1,37 +1,28 @@
-"""One trace's spans.
+"""One trace's spans. Everything here is a function of the set of spans, so neither order nor repeats can matter."""
 
-Everything here is a function of the set of spans, so neither their order nor repeats can change a result. Ancestors
-arrive last or never, so "outermost" is judged by time, which needs no path to the root.
-"""
+from collections.abc import Sequence
+from itertools import chain
+from typing import Self
 
-from spanlife.analyzers.assembly.source import Arrival, Source
-from spanlife.model.records import Kind, Span, TracePart
+from spanlife.analyzers.assembly import joining
+from spanlife.analyzers.assembly.exchanges import exchanges, joined
+from spanlife.analyzers.assembly.executions import executions
+from spanlife.analyzers.assembly.source import Arrival, Source, content_notes
+from spanlife.model.messages import Content
+from spanlife.model.records import Kind, Mark, Span, TracePart
 from spanlife.model.steps import Step
 
 _WORK = (Kind.TOOL, Kind.CHAT, Kind.AGENT)
 
 
-def depth(span: Span) -> tuple[bool, int, int, str]:
-    """Sorts a span before those nested in it."""
-    return bool(span.parent), span.start, -span.end, span.id
-
-
 def _outer(known: Span | None, span: Span) -> Span:
-    return span if known is None or depth(span) < depth(known) else known
+    if known is None:
+        return span
+    return known if span.parent and span.start > known.start else min(known, span, key=joining.depth)
 
 
-def conversation_key(span: Span) -> str:
-    return f"conversation\0{span.service}\0{span.conversation}"
-
-
-def conversation_claim(part: TracePart) -> tuple[str, str] | None:
-    """The conversation that a part would join its trace to, and its rank: of a trace's claims, the lowest wins."""
-    span = min(
-        (span for span in part.spans if span.conversation and span.kind is not Kind.EVENT), key=depth, default=None
-    )
-    if span is None:
-        return None
-    return conversation_key(span), f"{bool(span.parent):d}{span.start:020d}{2**64 - span.end:020d}{span.id}"
+def _order(step: Step) -> tuple[int, int, str]:
+    return step.start, step.end, step.span_id
 
 
 class Trace(Source):
@@ -46,7 +37,11 @@ class Trace(Source):
         self._tops: list[Span] = []
         """Roots, agent spans and entries into a process, for as long as they could be what wraps the run."""
         self._last_start = 0
-        self._has_agent = False
+        self._paused_at = 0
+        self._marks = 0
+        self._acts = False
+        self._plain = True
+        """Whether it has nothing but one agent's tool spans, which are then its steps as they stand."""
 
     def add(self, part: TracePart) -> Arrival:
         arrival = Arrival([])
@@ -66,26 +61,42 @@ class Trace(Source):
         self.records = len(self.spans)
         if self._tops and self._outermost:
             self._tops = [top for top in self._tops if self._wraps(top)]
+        arrival.revises = self._layered
         return arrival
+
+    @property
+    def _layered(self) -> bool:
+        return bool(self._marks & (Mark.MCP | Mark.PAUSED))
 
     def _learn(self, span: Span) -> None:
         if span.outcome is not None:
             self.outcome = span.outcome and self.outcome is not False
+        if span.marks or span.messages or span.kind is Kind.CHAT:
+            self._plain = False
+            self._marks |= span.marks
+            self._acts |= bool(span.marks & Mark.CALLS_LOST) or any(message.calls for message in span.messages)
+            self._paused_at = max(self._paused_at, span.end if span.marks & Mark.PAUSED else 0)
         if span.kind is Kind.EVENT:
             return
-        self.end = max(self.end, span.end)
+        if span.end > self.end:
+            self.end = span.end
         if span.kind in _WORK:
-            self.start = min(self.start, span.start) if self._outermost else span.start
-            self._outermost = _outer(self._outermost, span)
+            known = self._outermost
+            self._outermost = _outer(known, span)
             self.service = self._outermost.service
-            self._last_start = max(self._last_start, span.start)
-            self._has_agent |= span.kind is Kind.AGENT
+            if known is None or span.start < self.start:
+                self.start = span.start
+            if span.start > self._last_start:
+                self._last_start = span.start
+            self._acts |= span.kind is not Kind.CHAT
+            self._plain &= known is None or known.dialect == span.dialect
         if span.agent:
+            self._plain &= self.agent in ("", span.agent)
             self._naming = _outer(self._naming, span)
             self.agent = self._naming.agent
-        if span.conversation:
+        if span.conversation or (not span.parent and joining.thread(span)):
             self._joining = _outer(self._joining, span)
-            self.conversation = conversation_key(self._joining)
+            self.conversation = joining.conversation(self._joining)
         if span.end and (not span.parent or span.kind is Kind.AGENT or span.remote_parent):
             self._tops.append(span)
 
@@ -96,10 +107,49 @@ class Trace(Source):
         return span.kind in (Kind.AGENT, Kind.OTHER) and span.start <= self.start and span.end >= self._last_start
 
     def steps(self) -> list[Step]:
-        return sorted(self._steps, key=self.order)
+        return sorted(executions(self.spans, self.agent, final=False) if self._layered else self._steps, key=_order)
 
     def order(self, step: Step) -> tuple[int, int, str]:
-        return step.start, step.end, step.span_id
+        return _order(step)
+
+    @classmethod
+    def content(cls, sources: Sequence[Self], steps: list[Step], whole_conversations: bool) -> Content:
+        first = min(
+            (trace for trace in sources if trace._outermost),
+            key=lambda trace: (trace.start, trace.key),
+            default=sources[0],
+        )
+        if all(trace._plain and not trace._has_nested_calls() for trace in sources):
+            content = Content(steps, model=first._outermost.model if first._outermost else "")
+        else:
+            executed = sorted(chain(*(executions(each.spans, first.agent, final=True) for each in sources)), key=_order)
+            has_tool_spans = any(trace._steps for trace in sources)
+            content = joined(executed, has_tool_spans, chain(*(exchanges(trace.spans) for trace in sources)))
+        if whole_conversations and first._opens_midway(content.steps):
+            content.missing_head = True
+        outermost = first._outermost
+        lone_call = len(sources) == 1 and outermost and not outermost.parent and outermost.kind is not Kind.AGENT
+        if (lone_call and not first.conversation) or (
+            content.missing_head and "calls_not_recorded" not in content.notes
+        ):
+            content.notes.add("unjoined_traces")
+            content.missing_tail |= bool(lone_call and outermost and outermost.kind is Kind.CHAT)
+        if any(trace._marks & Mark.DROPPED for trace in sources):
+            content.notes.add("attributes_dropped")
+        dialect = max((span.dialect for span in first.spans.values() if span.kind in _WORK), key=_telling, default="")
+        content.notes |= content_notes(content.steps, dialect or "genai")
+        return content
+
+    def _has_nested_calls(self) -> bool:
+        """Layers of one call share its id."""
+        ids = [step.call_id for step in self._steps if step.call_id]
+        return len(set(ids)) < len(ids)
+
+    def _opens_midway(self, steps: list[Step]) -> bool:
+        """Whether the first request to the model already had calls in its history, and none was seen before it."""
+        chats = [] if self._plain else [span for span in self.spans.values() if span.kind is Kind.CHAT]
+        opening = min(chats, key=lambda span: (span.start, span.id), default=None)
+        return bool(opening and opening.thread and not (steps and steps[0].start <= opening.start))
 
     @property
     def finished(self) -> bool:
@@ -116,10 +166,14 @@ class Trace(Source):
         return bool(self._tops)
 
     @property
-    def is_run(self) -> bool:
-        return bool(self._steps) or self._has_agent
+    def paused(self) -> bool:
+        return self._paused_at > 0 and self._paused_at >= self._last_start
 
     @property
-    def notes(self) -> list[str]:
-        lone_call = self._outermost and not self._outermost.parent and self._outermost.kind is not Kind.AGENT
-        return ["unjoined_traces"] if lone_call and not self.conversation else []
+    def is_run(self) -> bool:
+        return self._acts
+
+
+def _telling(dialect: str) -> tuple[bool, bool, str]:
+    """The framework's own settings are more use than MCP's."""
+    return bool(dialect), dialect != "mcp", dialect

@@ -7,13 +7,10 @@ from spanlife.analyzers.fleet.cohorts import OVERFLOW
 from spanlife.analyzers.fleet.tally import MAX_NAMES, RuleTally, Tally
 from spanlife.analyzers.rules.base import Rule
 from spanlife.analyzers.rules.selectors import suggestion
+from spanlife.model import notes
 from spanlife.model.report import Caveat, Report
 from spanlife.model.verdicts import Reason
 
-_NOTES = {
-    "unjoined_traces": "consist of a single call in a trace of its own. Wrap the agent in one span, or set "
-    "gen_ai.conversation.id, so that its calls are judged together.",
-}
 _LEFT_OUT = 0.05
 _NEAR = 0.8
 
@@ -37,14 +34,10 @@ def _about_input(report: Report, total: Tally) -> Iterator[Caveat]:
         yield Caveat("late_spans", f"{books.late:,} spans arrived after their run had closed. {advice}")
     if runs.total and not report.tool_calls:
         yield Caveat("no_tool_calls", "No run has a tool call, so the rules had nothing to check.")
-    for code, count in sorted(total.notes.items()):
-        yield Caveat(code, f"{count:,} runs {_NOTES[code]}")
-    if any(Reason.CONTENT_MISSING in rule.unknown_reasons for rule in report.rules):
-        yield Caveat(
-            "content_missing",
-            "Some rules could not be checked because arguments or results were not recorded. Most OpenTelemetry "
-            "instrumentations record them with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.",
-        )
+    unchecked = any(reason.startswith("content_") for rule in report.rules for reason in rule.unknown_reasons)
+    for note, count in sorted(total.notes.items()):
+        if unchecked or not note.startswith("content_"):  # content that no rule needed is not missed
+            yield Caveat(notes.code(note), f"{count:,} of {runs.total:,} runs {notes.NOTES[note]}")
     if any(cohort.name == OVERFLOW for cohort in report.cohorts):
         yield Caveat("too_many_cohorts", f"There are more agent names than max_cohorts; the rest share {OVERFLOW!r}.")
 

@@ -66,7 +66,7 @@ class Tally(Struct, omit_defaults=True):
             self.evidence.observe(run.observation)
         if run.outcome is not None:
             self.outcomes.label(run.steps, run.outcome)
-        _add(self.notes, dict.fromkeys(run.notes, 1))
+        _add(self.notes, dict.fromkeys(run.content.notes, 1))
         if len(self.tools) < MAX_NAMES:
             self.tools |= run.tools if len(run.tools) < MAX_NAMES else set(sorted(run.tools)[:MAX_NAMES])
         if len(self.services) < MAX_NAMES:

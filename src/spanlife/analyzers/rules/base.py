@@ -49,6 +49,11 @@ class Rule(ABC):
         """Whether a run with no recorded arguments would hide this rule's violations."""
         return False
 
+    @property
+    def compared(self) -> list[tuple[str, ...]]:
+        """Groups of paths whose values the rule compares, and which must therefore be redacted alike."""
+        return []
+
     @abstractmethod
     def start(self, continued: bool) -> "AnyCheck":
         """Begin on a run. If `continued`, the run had earlier steps that the check will not be shown."""

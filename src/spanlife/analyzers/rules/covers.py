@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, ClassVar
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, continues, unfinished
-from spanlife.analyzers.rules.selectors import ABSENT, Key, Tools, absent, canonical, lookup, unreadable
-from spanlife.model.steps import BLANKS, Gap, Step, holds_blank
+from spanlife.analyzers.rules.selectors import ABSENT, Key, Tools, absent, lookup, unreadable
+from spanlife.model.steps import BLANKS, Gap, Step, canonical, holds_blank
 from spanlife.model.verdicts import Doubt
 
 
@@ -23,6 +24,10 @@ class Covers(Rule):
     @property
     def needs_args(self) -> bool:
         return True
+
+    @property
+    def compared(self) -> list[tuple[str, ...]]:
+        return list(zip(self.item_key.paths, self.action_key.paths, repeat(self.field or ""), strict=False))
 
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)

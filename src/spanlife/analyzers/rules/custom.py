@@ -11,13 +11,14 @@ from spanlife.analyzers.rules.selectors import raised, unreadable
 from spanlife.model.steps import Gap, Step, holds_blank
 from spanlife.model.verdicts import Doubt
 
-_FIELDS = ("number", "tool", "args", "result", "error", "start", "end")
+_FIELDS = ("number", "tool", "args", "result", "error", "start", "end", "agent")
 
 
 class StepView(Mapping[str, Any]):
     """A step as a custom rule sees it. `step.tool` and `step["tool"]` are the same.
 
-    It has `number` (from 1), `tool`, `args`, `result`, `error`, and `start` and `end` in epoch seconds or None.
+    It has `number` (from 1), `tool`, `args`, `result`, `error`, `start` and `end` in epoch seconds or None, and
+    `agent` for a sub-agent's call.
     Reading content that was not recorded makes the rule's verdict unknown.
     """
 

@@ -23,6 +23,10 @@ class Eventually(Rule):
     def needs_args(self) -> bool:
         return bool(self.trigger_key.paths)
 
+    @property
+    def compared(self) -> list[tuple[str, ...]]:
+        return list(zip(self.trigger_key.paths, self.then_key.paths, strict=True))
+
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule
 from spanlife.analyzers.rules.repeats import same_call
-from spanlife.analyzers.rules.selectors import canonical
-from spanlife.model.steps import Step
+from spanlife.model.steps import Step, canonical
 from spanlife.model.verdicts import Doubt
 
 FUTILE_ATTEMPT = 3

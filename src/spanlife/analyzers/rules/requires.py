@@ -21,6 +21,10 @@ class Requires(Rule):
     def needs_args(self) -> bool:
         return bool(self.action_key.paths or self.when)
 
+    @property
+    def compared(self) -> list[tuple[str, ...]]:
+        return list(zip(self.action_key.paths, self.before_key.paths, strict=True))
+
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from spanlife.model.steps import BLANKS, Gap, Step, holds_blank
+from spanlife.model.steps import BLANKS, DIGEST, Gap, Step, canonical, holds_blank
 from spanlife.model.verdicts import Doubt, Reason
 
 Names = str | Iterable[str]
@@ -54,19 +54,6 @@ def lookup(value: Any, path: str) -> Any:
     else:
         return value if isinstance(value, str) and value in BLANKS else ABSENT
     return lookup(inner, rest) if dot else inner
-
-
-def canonical(value: Any) -> Hashable:
-    """A form in which 1, 1.0 and "1" are equal. Numbers become text, so "007" and "7" stay apart."""
-    if isinstance(value, str):
-        return value[:-2] if value.endswith(".0") and value[:-2].removeprefix("-").isdecimal() else value
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int | float):
-        return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-    if isinstance(value, dict):
-        return frozenset((name, canonical(item)) for name, item in value.items())
-    return None if value is None else tuple(map(canonical, value))
 
 
 def unreadable(step: Step, gap: Gap, what: str) -> Doubt:
@@ -134,17 +121,23 @@ class Key:
 
 
 class _WatchedArgs(dict[str, Any]):
-    """A copy of a call's arguments that notices when a predicate reads a blank."""
+    """A copy of a call's arguments that notices when a predicate reads a blank or a redacted value."""
 
     read_blank = False
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)
-        self.read_blank |= holds_blank(value)
+        self.read_blank |= holds_blank(value) or _holds_digest(value)
         return value
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+
+def _holds_digest(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_digest, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and value.startswith(DIGEST)
 
 
 def applies(when: Predicate | None, step: Step) -> bool | Doubt:

@@ -1,27 +1,69 @@
-"""What each instrumentation means by its spans. The dialect is told from each span's attributes, never its scope."""
+"""What each instrumentation means by its spans.
 
-from collections.abc import Iterable
+`genai` reads OpenTelemetry's conventions. Every other dialect is a module that rewrites its spans into those, and
+is recognised by its `MARKERS`: attribute names, since two packages can share a scope name.
+"""
 
-from spanlife.collector.dialects import genai
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
+
+from spanlife.collector.dialects import (
+    adk,
+    events,
+    genai,
+    mcp,
+    openinference,
+    openllmetry,
+    pydantic_ai,
+    strands,
+    vercel,
+)
 from spanlife.collector.otlp.raw import RawEvent, RawSpan
 from spanlife.model.records import Batch, Span, TracePart
 from spanlife.model.report import Problem
 
 
-def extract(items: Iterable[RawSpan | RawEvent], file: str, line: int = 0, origin: str = "") -> Batch:
+class Dialect(Protocol):
+    MARKERS: frozenset[str]
+
+    def rewrite(self, span: RawSpan) -> None: ...
+
+
+DIALECTS: tuple[Dialect, ...] = (openinference, openllmetry, vercel, strands, adk, pydantic_ai, mcp)
+_MARKERS = frozenset().union(*(dialect.MARKERS for dialect in DIALECTS))
+_MAPPED = {"run_id": genai.CONVERSATION, "agent": genai.AGENT}
+
+
+def extract(
+    items: Iterable[RawSpan | RawEvent],
+    file: str,
+    line: int = 0,
+    origin: str = "",
+    fields: Mapping[str, Sequence[str]] | None = None,
+) -> Batch:
     """Keep what the analyzers need of each span and log record, and drop the rest."""
     batch = Batch()
     traces: dict[str, list[Span]] = {}
+    records: list[RawEvent] = []
+    mapped = [(name, key) for field, key in _MAPPED.items() for name in reversed((fields or {}).get(field, ()))]
     for item in items:
         if isinstance(item, RawEvent):
-            span = genai.event(item) if item.trace else None
-            batch.ignored += span is None
-        elif item.trace and item.id:
-            span = genai.span(item)
-        else:
-            span = None
+            records.append(item)
+        elif not (item.trace and item.id):
             batch.problems.append(Problem(file, line, "a span needs a trace id of 16 bytes and a span id of 8"))
-        if span:
+        else:
+            attributes = item.attributes
+            if not _MARKERS.isdisjoint(attributes):
+                for dialect in DIALECTS:
+                    if not dialect.MARKERS.isdisjoint(attributes):
+                        dialect.rewrite(item)
+            for name, key in mapped:
+                attributes[key] = attributes.get(name) or attributes.get(key)
+            span = genai.span(item)
             traces.setdefault(item.trace, []).append(span)
+    kept = list(events.spans(records))
+    for trace, span in kept:
+        traces.setdefault(trace, []).append(span)
+    batch.ignored = len(records) - len(kept)
     batch.parts = [TracePart(trace, spans, origin) for trace, spans in traces.items()]
     return batch

@@ -1,12 +1,22 @@
-"""OpenTelemetry's GenAI semantic conventions."""
+"""OpenTelemetry's GenAI semantic conventions, which the other dialects are rewritten into."""
 
-from hashlib import blake2b
+from typing import Any
 
-from spanlife.collector import content
-from spanlife.collector.otlp.raw import Attributes, RawEvent, RawSpan
+from spanlife.collector import content, results
+from spanlife.collector.dialects import history
+from spanlife.collector.dialects.evaluations import EVALUATION, outcome, overall
+from spanlife.collector.loose import count, first
+from spanlife.collector.otlp.raw import Attributes, RawSpan
 from spanlife.collector.timestamps import LATEST
-from spanlife.model.records import Kind, Span
+from spanlife.model.records import Kind, Mark, Span
 from spanlife.model.steps import Gap, Step
+
+OPERATION, AGENT, CONVERSATION = "gen_ai.operation.name", "gen_ai.agent.name", "gen_ai.conversation.id"
+TOOL, CALL_ID = "gen_ai.tool.name", "gen_ai.tool.call.id"
+ARGUMENTS, RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
+MODEL, INPUT_TOKENS, OUTPUT_TOKENS = "gen_ai.request.model", "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"
+NOT_GENAI = "none"
+"""An operation for spans that look like calls and are not."""
 
 _KINDS = {
     "execute_tool": Kind.TOOL,
@@ -16,60 +26,78 @@ _KINDS = {
     "generate_content": Kind.CHAT,
     "text_completion": Kind.CHAT,
 }
-_EVALUATION = "gen_ai.evaluation.result"
+_PLACEHOLDER_NAME = "OpenAI Agent"
+_PAUSES = ("GraphInterrupt", "NodeInterrupt", "ApprovalRequired", "CallDeferred", "InterruptException")
+_WANTS_TOOLS = ("tool_call", "tool-call", "tool_use", "function_call")
+
+
+def adopt(attributes: Attributes, standard: dict[str, Any]) -> None:
+    """For dialects: set standard attributes, keeping any that the span already has."""
+    for key, value in standard.items():
+        if value is not None and attributes.get(key) is None:
+            attributes[key] = value
 
 
 def span(raw: RawSpan) -> Span:
     get = raw.attributes.get
-    kind = _KINDS.get(content.name(get("gen_ai.operation.name")), Kind.OTHER)
-    start, end = min(raw.start, LATEST), min(raw.end, LATEST)
-    labels = [_outcome(event.attributes) for event in raw.events if event.name == _EVALUATION]
-    return Span(
-        raw.id,
-        raw.parent,
-        kind,
-        start,
-        end,
-        raw.remote_parent,
-        raw.service,
-        content.name(get("gen_ai.agent.name")),
-        content.name(get("gen_ai.conversation.id")),
-        _step(raw, start, end) if kind is Kind.TOOL else None,
-        content.name(get("gen_ai.request.model")),
-        False if False in labels else True if True in labels else None,
-    )
+    operation = get(OPERATION)
+    kind = _KINDS.get(operation, Kind.OTHER) if type(operation) is str else Kind.OTHER
+    found = Span(raw.id, raw.parent, kind, min(raw.start, LATEST), min(raw.end, LATEST), raw.remote_parent, raw.service)
+    found.dialect, found.marks = raw.dialect, raw.marks
+    if (agent := get(AGENT)) and agent != _PLACEHOLDER_NAME:
+        found.agent = content.name(agent)
+    if (conversation := get(CONVERSATION) or get("session.id")) is not None:
+        found.conversation = content.name(conversation)
+    if kind is Kind.TOOL:
+        found.step = _step(raw, found)
+    elif kind is not Kind.OTHER:
+        found.model = content.name(get(MODEL) or get("gen_ai.response.model"))
+    if kind is Kind.CHAT:
+        _exchange(raw, found)
+    elif raw.requests:
+        found.messages = history.said(raw.requests)
+    if raw.events or raw.error:
+        found.outcome = overall(outcome(event.attributes) for event in raw.events if event.name == EVALUATION)
+        found.marks |= Mark.PAUSED if _is_pause(raw) else 0
+    if raw.dropped:
+        found.marks |= Mark.DROPPED
+    return found
 
 
-def event(raw: RawEvent) -> Span | None:
-    if (raw.name or raw.attributes.get("event.name")) != _EVALUATION or (outcome := _outcome(raw.attributes)) is None:
-        return None
-    # A log record has no id. Its span, time and name stand in for one, so that a resent record is recognised.
-    identity = blake2b(f"{raw.span} {raw.time} {raw.attributes.get('gen_ai.evaluation.name')}".encode(), digest_size=9)
-    time = min(raw.time, LATEST)
-    return Span(identity.hexdigest(), raw.span, Kind.EVENT, time, time, outcome=outcome)
-
-
-def _step(raw: RawSpan, start: int, end: int) -> Step:
+def _step(raw: RawSpan, found: Span) -> Step:
     get = raw.attributes.get
-    args, args_gap = content.arguments(get("gen_ai.tool.call.arguments"))
-    recorded = get("gen_ai.tool.call.result")
-    result, result_gap = (None, Gap.MISSING) if recorded is None else content.result(recorded)
-    return Step(
-        content.name(get("gen_ai.tool.name") or raw.name.removeprefix("execute_tool ")),
-        args,
-        result,
-        raw.error or bool(get("error.type")) or (isinstance(result, dict) and content.reports_error(result)),
-        args_gap,
-        result_gap,
-        start,
-        max(start, end),
-        call_id=content.name(get("gen_ai.tool.call.id")),
-        span_id=raw.id,
-    )
+    step = Step(content.name(get(TOOL) or raw.name.removeprefix("execute_tool ")), None, None, raw.error)
+    step.start, step.end, step.span_id = found.start, max(found.start, found.end), raw.id
+    step.call_id = content.name(get(CALL_ID))
+    step.args, step.args_gap = content.arguments(get(ARGUMENTS))
+    if (recorded := get(RESULT)) is None:
+        step.result_gap = Gap.MISSING
+    else:
+        value, failed = results.unwrapped(recorded)
+        step.result, step.result_gap = value, content.gap(value)
+        step.error = bool(step.error or failed or (type(value) is dict and content.reports_error(value)))
+    if get("error.type"):
+        step.error = True
+    return step
 
 
-def _outcome(attributes: Attributes) -> bool | None:
-    if attributes.get("error.type"):  # the evaluator failed, not the agent
-        return None
-    label = content.outcome(attributes.get("gen_ai.evaluation.score.label"))
-    return content.outcome(attributes.get("gen_ai.evaluation.score.value")) if label is None else label
+def _exchange(raw: RawSpan, found: Span) -> None:
+    attributes = raw.attributes
+    found.input_tokens = count(first(attributes, INPUT_TOKENS, "gen_ai.usage.prompt_tokens"))
+    found.output_tokens = count(first(attributes, OUTPUT_TOKENS, "gen_ai.usage.completion_tokens"))
+    for event in raw.events:
+        if event.name == history.DETAILS:
+            adopt(attributes, event.attributes)
+    found.messages, found.thread = history.of_attributes(attributes)
+    if not found.messages:
+        found.messages, found.thread = history.of_events(raw.events)
+    if not any(message.calls for message in found.messages):
+        reasons, output = str(attributes.get("gen_ai.response.finish_reasons")), attributes.get(history.OUTPUT)
+        if any(reason in reasons for reason in _WANTS_TOOLS) or content.result(output)[1] is Gap.TRUNCATED:
+            found.marks |= Mark.CALLS_LOST
+
+
+def _is_pause(raw: RawSpan) -> bool:
+    """An interrupt for approval travels as an exception, whatever the span's status says."""
+    kinds = [raw.attributes.get("error.type"), *(event.attributes.get("exception.type") for event in raw.events)]
+    return raw.message.startswith(_PAUSES) or any(str(kind).rpartition(".")[2] in _PAUSES for kind in kinds)

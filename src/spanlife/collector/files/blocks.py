@@ -3,12 +3,19 @@
 import codecs
 import gzip
 import io
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import BinaryIO
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 BLOCK = 1 << 18
+GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 class Damaged(Exception):
@@ -32,7 +39,14 @@ class _Metered(io.RawIOBase):
 
 def decompressed(file: BinaryIO, on_read: Callable[[int], None]) -> Iterator[bytes]:
     source = io.BufferedReader(_Metered(file, on_read), BLOCK)
-    reader = gzip.GzipFile(fileobj=source) if source.peek(2).startswith(b"\x1f\x8b") else source
+    magic = source.peek(4)
+    reader = (
+        gzip.GzipFile(fileobj=source)
+        if magic.startswith(GZIP)
+        else zstd.ZstdFile(source)
+        if magic.startswith(ZSTD)
+        else source
+    )
     block = bytearray()
     try:
         while piece := reader.read1(BLOCK):  # in pieces, so that all before a break is kept
@@ -40,7 +54,7 @@ def decompressed(file: BinaryIO, on_read: Callable[[int], None]) -> Iterator[byt
             if len(block) >= BLOCK:
                 yield bytes(block)
                 block.clear()
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
         yield bytes(block)
         raise Damaged(f"the compressed data is damaged ({error})") from None
     yield bytes(block)

@@ -4,23 +4,32 @@ import glob
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from spanlife.model.errors import InputError
 
 STDIN = "-"
-_SUFFIXES = re.compile(r"\.(jsonl?|ndjson|log)([.-][\d_-]+)?(\.gz)?$", re.IGNORECASE)
+_SUFFIXES = re.compile(r"\.(jsonl?|ndjson|log|csv|tsv|parquet|pb|binpb)([.-][\d_-]+)?(\.gz|\.zstd?)?$", re.IGNORECASE)
 
 
-def expand(arguments: Iterable[str]) -> list[str]:
+class File(NamedTuple):
+    path: str
+    named: bool = True
+    """Whether it was asked for, rather than found in a folder."""
+
+
+def expand(arguments: Iterable[str]) -> list[File]:
     """Files, folders, globs and `-`, each file once."""
-    found: dict[object, str] = {}
+    found: dict[object, File] = {}
     for argument in arguments:
-        files = [STDIN] if argument == STDIN else sorted(_files(argument), key=_oldest_first)
+        files = (
+            [File(STDIN)] if argument == STDIN else sorted(_files(argument), key=lambda file: oldest_first(file.path))
+        )
         if not files:
             is_folder = Path(argument).is_dir()
             raise InputError(f"{argument}: {'no log files in this folder' if is_folder else 'no such file'}")
         for file in files:
-            found.setdefault(file == STDIN or Path(file).resolve(), file)
+            found.setdefault(file.path == STDIN or Path(file.path).resolve(), file)
     return list(found.values())
 
 
@@ -30,19 +39,19 @@ def origin(file: str) -> str:
     return "" if file == STDIN else _SUFFIXES.sub("", name) if _SUFFIXES.search(name) else Path(name).stem
 
 
-def _files(argument: str) -> Iterator[str]:
+def _files(argument: str) -> Iterator[File]:
     for match in [argument] if Path(argument).exists() else glob.glob(argument, recursive=True):  # noqa: PTH207
         path = Path(match)
         if not path.is_dir():
-            yield match
+            yield File(match)
             continue
         for file in path.rglob("*"):
             hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
             if _SUFFIXES.search(file.name) and not hidden and file.is_file():
-                yield str(file)
+                yield File(str(file), named=False)
 
 
-def _oldest_first(file: str) -> tuple[list[str | int], int, str]:
+def oldest_first(file: str) -> tuple[list[str | int], int, str]:
     """Natural order, but for rotated files: app.log.2 is older than app.log.1, and app.log is the newest."""
     match = _SUFFIXES.search(file)
     stem, rotation = (file[: match.end(1)], (match[2] or "")[1:]) if match else (file, "")

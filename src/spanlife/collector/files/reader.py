@@ -1,39 +1,86 @@
 """Reads one file into batches."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 
-from spanlife.collector.files import blocks, documents, paths
-from spanlife.collector.formats import Interpreter
+from spanlife.collector.dialects import extract
+from spanlife.collector.files import blocks, layout, paths, protobuf, tables
+from spanlife.collector.formats import FORMATS, Interpreter
 from spanlife.collector.formats.base import Source
+from spanlife.collector.formats.calls import Calls
 from spanlife.model.errors import InputError
 from spanlife.model.records import Batch
 from spanlife.model.report import Problem
 
+_PATIENCE = 10_000
+"""How many bad lines may come before the first good one."""
+EXPECTED = f"{', '.join(kind.title for kind in FORMATS)}, also as CSV or Parquet"
 
-def read(file: str, on_read: Callable[[int], None] = lambda _: None) -> Iterator[Batch]:
-    """Raises InputError for a file that cannot be opened, is empty, or is in no known format."""
-    source = Source("standard input" if file == paths.STDIN else file, paths.origin(file))
-    interpreter = Interpreter(source)
-    damage: list[str] = []
+
+class Unrecognised(InputError):
+    """Nothing in a file could be read."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(f"{problem}. Expected {EXPECTED}.")
+        self.problem = problem
+
+
+def read(
+    file: str, on_read: Callable[[int], None] = lambda _: None, fields: Mapping[str, Sequence[str]] | None = None
+) -> Iterator[Batch]:
+    """Raises InputError for a file that cannot be opened, and Unrecognised before yielding anything."""
+    source = Source("standard input" if file == paths.STDIN else file, paths.origin(file), file, fields or {})
+    held: list[Problem] = []
+    recognised = False
     try:
         with nullcontext(sys.stdin.buffer) if file == paths.STDIN else Path(file).open("rb") as stream:
-            content = _until_damaged(blocks.decompressed(stream, on_read), damage)
-            for chunk in documents.chunks(blocks.as_utf8(next(content, b""), content)):
-                yield interpreter.read(chunk)
+            for batch, known in _batches(source, blocks.decompressed(stream, on_read)):
+                held += batch.problems
+                if recognised := recognised or known:
+                    batch.problems, held = held, []
+                    yield batch
+                elif len(held) > _PATIENCE:
+                    break
     except OSError as error:
         raise InputError(f"{source.name}: {error.strerror or error}") from None
-    if damage and not interpreter.recognised:
-        raise InputError(f"{source.name}: {damage[0]}")
-    last = interpreter.finish()
-    last.problems += [Problem(source.name, 0, cause) for cause in damage]
-    yield last
+    if not recognised:
+        raise Unrecognised(held[0] if held else Problem(source.name, 0, "the file holds no records"))
 
 
-def _until_damaged(content: Iterator[bytes], damage: list[str]) -> Iterator[bytes]:
+def _batches(source: Source, content: Iterator[bytes]) -> Iterator[tuple[Batch, bool]]:
+    """Each with whether the file's format is known by then."""
+    damage: list[blocks.Damaged] = []
+    content = _until_damaged(content, damage)
+    head = next(content, b"")
+    interpreter = Interpreter(source)
+    try:
+        if protobuf.recognises(head):
+            for items in protobuf.requests(chain([head], content)):
+                yield extract(items, source.name, 0, source.origin, source.fields), True
+        else:
+            for chunk in _chunks(source, head, content):
+                yield interpreter.read(chunk), interpreter.format is not None
+    except blocks.Damaged as error:
+        damage.append(error)
+    yield Batch(problems=[Problem(source.name, 0, str(error)) for error in damage[:1]]), False
+
+
+def _chunks(source: Source, head: bytes, rest: Iterator[bytes]) -> Iterator[layout.Chunk]:
+    if head.startswith(b"PAR1"):
+        return tables.parquet_chunks(chain([head], rest))
+    text = blocks.as_utf8(head, rest)
+    head = next(text, b"")
+    if header := tables.csv_header(head, Calls(source).recognises):
+        return tables.csv_chunks(chain([head], text), *header)
+    return layout.chunks(chain([head], text))
+
+
+def _until_damaged(content: Iterator[bytes], damage: list[blocks.Damaged]) -> Iterator[bytes]:
+    """Ends where the data does, so that what came before is still parsed."""
     try:
         yield from content
     except blocks.Damaged as error:
-        damage.append(str(error))
+        damage.append(error)

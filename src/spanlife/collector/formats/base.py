@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from spanlife.collector.dialects import extract
+from spanlife.collector.loose import Document
+from spanlife.collector.otlp.raw import RawEvent, RawSpan
 from spanlife.model.records import Batch
 from spanlife.model.report import Problem
-
-Document = dict[str, Any]
 
 
 class Unusable(ValueError):
@@ -19,8 +19,10 @@ class Unusable(ValueError):
 @dataclass(frozen=True)
 class Source:
     name: str
-    """For messages, and for the keys of runs that have no id."""
+    """For messages."""
     origin: str
+    key: str
+    """Unique to the file, for the keys of runs that have no id."""
     fields: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """More names for the fields of a tool call, tried first."""
 
@@ -32,7 +34,7 @@ class Format(ABC):
         self.source = source
         self.batch = Batch()
         """What has been read since it was last taken."""
-        self._whole_runs = 0
+        self._line, self._on_line = 0, 0
 
     @abstractmethod
     def recognises(self, document: Document) -> bool: ...
@@ -41,9 +43,6 @@ class Format(ABC):
     def add(self, line: int, document: Document) -> None:
         """Put a document's records in `batch`, or raise Unusable."""
 
-    def finish(self) -> None:  # noqa: B027
-        """The file has ended."""
-
     def take(self) -> Batch:
         batch, self.batch = self.batch, Batch()
         return batch
@@ -51,35 +50,14 @@ class Format(ABC):
     def skip(self, line: int, cause: str) -> None:
         self.batch.problems.append(Problem(self.source.name, line, cause))
 
-    def include(self, batch: Batch) -> None:
+    def add_spans(self, line: int, items: Iterable[RawSpan | RawEvent]) -> None:
+        batch = extract(items, self.source.name, line, self.source.origin, self.source.fields)
         self.batch.parts += batch.parts
         self.batch.ignored += batch.ignored
         self.batch.problems += batch.problems
 
     def whole_run(self, line: int) -> tuple[str, str]:
         """The key of a run that one document holds in full, which is its own even if ids repeat, and a fallback id."""
-        self._whole_runs += 1
-        return (
-            f"whole\0{self.source.name}\0{line}\0{self._whole_runs}",
-            f"{self.source.origin or 'run'}#{self._whole_runs}",
-        )
-
-
-@lru_cache(maxsize=4096)
-def plain(key: str) -> str:
-    """A key without its letter case or word separators: run_id, runId and "Run ID" are the same."""
-    return key.strip().lower().replace("_", "").replace("-", "").replace(" ", "")
-
-
-def folded(value: Any) -> Document:
-    """An object with plain keys. Anything else gives an empty one."""
-    return {plain(key): item for key, item in value.items()} if isinstance(value, dict) else {}
-
-
-def first(document: Document, *keys: str) -> Any:
-    return next((document[key] for key in keys if document.get(key) is not None), None)
-
-
-def objects(value: Any) -> Iterable[Document]:
-    """The objects in what should be a list of them."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+        self._line, self._on_line = line, self._on_line + 1 if line == self._line else 1
+        place = f"{line}.{self._on_line}" if self._on_line > 1 else str(line)
+        return f"whole\0{self.source.key}\0{place}", f"{self.source.origin or 'run'}:{place}"

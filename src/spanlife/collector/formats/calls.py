@@ -3,8 +3,9 @@
 from typing import Any, ClassVar
 
 from spanlife.collector import content
-from spanlife.collector.formats.base import Document, Format, Source, Unusable, objects
+from spanlife.collector.formats.base import Format, Source, Unusable
 from spanlife.collector.formats.fields import Fields
+from spanlife.collector.loose import Document, objects
 from spanlife.collector.timestamps import nanoseconds
 from spanlife.model.records import Batch, LogPart
 from spanlife.model.steps import Gap, Step
@@ -45,6 +46,8 @@ class Calls(Format):
         elif record.get("tool") is not None:
             step = _detailed(_step(record), record)
             (part := self._part(run, service)).steps.append(step)
+            if not step.start and record.get("timestamp") and not part.notes:
+                part.notes.append("timestamps_unreadable")
         elif (ends := content.name(record.get("event")).lower() in _ENDINGS) or "reward" in record:
             (part := self._part(run, service)).ended |= ends
         else:
@@ -62,7 +65,7 @@ class Calls(Format):
         """Calls with no run id make one run of their file."""
         scoped = f"{service}\0{run}" if service else run
         if scoped not in self._parts:
-            key, origin = f"log\0{scoped}" if run else f"file\0{self.source.name}", self.source.origin
+            key, origin = f"log\0{scoped}" if run else f"file\0{self.source.key}", self.source.origin
             self._parts[scoped] = LogPart(key, run or origin or "run", [], origin, service)
             self.batch.parts.append(self._parts[scoped])
         return self._parts[scoped]

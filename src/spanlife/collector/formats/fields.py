@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spanlife.collector import content
-from spanlife.collector.formats.base import Document, folded, plain
+from spanlife.collector.loose import Document, folded, plain
 
 ALIASES: Mapping[str, Sequence[str]] = {
     "run_id": ("trace_id", "session_id", "conversation_id", "task_id"),

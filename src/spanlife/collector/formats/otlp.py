@@ -1,23 +1,33 @@
-"""OTLP/JSON files, as the OpenTelemetry Collector's file exporter writes them."""
+"""OTLP/JSON, as the OpenTelemetry Collector's file exporter and Tempo write it."""
 
 from typing import ClassVar
 
-from spanlife.collector.dialects import extract
-from spanlife.collector.formats.base import Document, Format, Unusable
+from spanlife.collector.formats.base import Format, Unusable
+from spanlife.collector.loose import Document
 from spanlife.collector.otlp import from_json
 from spanlife.collector.otlp.raw import Malformed
+
+_KEYS = frozenset({"resourceSpans", "resourceLogs", "resourceMetrics", "batches"})
 
 
 class Otlp(Format):
     title: ClassVar[str] = "OTLP"
 
     def recognises(self, document: Document) -> bool:
-        return not document.keys().isdisjoint(("resourceSpans", "resourceLogs", "resourceMetrics"))
+        return _request(document) is not None
 
     def add(self, line: int, document: Document) -> None:
-        if not self.recognises(document):
+        if (request := _request(document)) is None:
             raise Unusable("no resourceSpans or resourceLogs")
         try:
-            self.include(extract(from_json.decode(document), self.source.name, line, self.source.origin))
+            self.add_spans(line, from_json.decode(request))
         except Malformed as error:
             raise Unusable(str(error)) from None
+
+
+def _request(document: Document) -> Document | None:
+    """It may sit inside a wrapper."""
+    for candidate in (document, *document.values()):
+        if isinstance(candidate, dict) and any(isinstance(candidate.get(key), list) for key in _KEYS):
+            return candidate
+    return None

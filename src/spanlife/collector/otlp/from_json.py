@@ -72,6 +72,8 @@ class _Span(_Traced):
     status: _Status | None = None
     events: list[_Event] | None = None
     flags: int | None = None
+    dropped_attributes_count: int | None = None
+    links: list[_Traced] | None = None
 
 
 class _Record(_Traced):
@@ -96,6 +98,8 @@ class _Resource(_Message):
 class _Request(_Message):
     resource_spans: list[_Resource] | None = None
     resource_logs: list[_Resource] | None = None
+    batches: list[_Resource] | None = None
+    """Tempo's name for resourceSpans."""
 
 
 def decode(document: Any) -> Iterator[RawSpan | RawEvent]:
@@ -103,7 +107,7 @@ def decode(document: Any) -> Iterator[RawSpan | RawEvent]:
         request = msgspec.convert(document, _Request, strict=False)
     except msgspec.ValidationError as error:
         raise Malformed(f"not OTLP/JSON: {error}") from None
-    for resource in (request.resource_spans or []) + (request.resource_logs or []):
+    for resource in (request.resource_spans or request.batches or []) + (request.resource_logs or []):
         service = content.name(_attributes((resource.resource or _Attributed()).attributes).get("service.name"))
         for scope in resource.scope_spans or resource.scope_logs or resource.instrumentation_library_spans or ():
             for span in scope.spans or ():
@@ -134,12 +138,16 @@ def _span(span: _Span, service: str) -> RawSpan:
         status.message or "",
         [RawEvent(event.name or "", _attributes(event.attributes)) for event in span.events or ()],
         span.flags or 0,
+        span.dropped_attributes_count or 0,
+        (_id(span.links[0].trace_id, 16), _id(span.links[0].span_id, 8)) if span.links else None,
     )
 
 
 def _id(text: str | None, size: int) -> str:
     try:
-        return hex_id(bytes.fromhex(text) if len(text) == 2 * size else b64decode(text), size) if text else ""
+        if text and len(text) in (2 * size, 2 * size - 1):  # Tempo drops a leading zero
+            return hex_id(bytes.fromhex(text.zfill(2 * size)), size)
+        return hex_id(b64decode(text or ""), size)
     except ValueError:
         return ""
 

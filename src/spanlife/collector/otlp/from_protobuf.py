@@ -33,7 +33,7 @@ def _spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
         service = content.name(_attributes(resource.resource.attributes).get("service.name"))
         for scope in resource.scope_spans:
             for span in scope.spans:
-                status, events = span.status, span.events
+                status, events, links = span.status, span.events, span.links
                 failed = status.code == _STATUS_ERROR
                 yield RawSpan(
                     hex_id(span.trace_id, 16),
@@ -48,6 +48,8 @@ def _spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
                     status.message if failed else "",
                     [RawEvent(event.name, _attributes(event.attributes)) for event in events] if events else [],
                     span.flags,
+                    span.dropped_attributes_count,
+                    (hex_id(links[0].trace_id, 16), hex_id(links[0].span_id, 8)) if links else None,
                 )
 
 

@@ -7,7 +7,7 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
-from spanlife.collector.otlp.intake import RETRY_AFTER, Intake, Request, Unavailable
+from spanlife.collector.otlp.intake import RETRY_AFTER, Intake, Request, Unauthorised, Unavailable
 from spanlife.collector.otlp.raw import Malformed, Signal
 
 _SERVICES: dict[Signal, str] = {
@@ -37,9 +37,11 @@ async def _export(
     intake: Intake, signal: Signal, body: bytes, context: "grpc.aio.ServicerContext[bytes, bytes]"
 ) -> bytes:
     try:
-        with intake.admission() as hold:
+        with intake.admission(dict(context.invocation_metadata() or ()).get("authorization")) as hold:
             hold(len(body))
             return (await intake.accept(Request(signal, body))).SerializeToString()
+    except Unauthorised as error:
+        await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
     except Malformed as error:
         await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
     except Unavailable as error:

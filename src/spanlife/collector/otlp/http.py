@@ -9,7 +9,15 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 
-from spanlife.collector.otlp.intake import COMPRESSIONS, RETRY_AFTER, Intake, Request, TooLarge, Unavailable
+from spanlife.collector.otlp.intake import (
+    COMPRESSIONS,
+    RETRY_AFTER,
+    Intake,
+    Request,
+    TooLarge,
+    Unauthorised,
+    Unavailable,
+)
 from spanlife.collector.otlp.raw import Malformed, Signal
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
@@ -30,7 +38,7 @@ def application(intake: Intake) -> web.Application:
         if compression not in COMPRESSIONS:
             return _refusal(request, 415, "Content-Encoding must be gzip, deflate or absent")
         try:
-            with intake.admission() as hold:
+            with intake.admission(request.headers.get("Authorization")) as hold:
                 if (request.content_length or 0) > intake.max_bytes:
                     raise intake.too_large()
                 pieces = []
@@ -41,6 +49,8 @@ def application(intake: Intake) -> web.Application:
                 body = b"".join(pieces)
                 del pieces
                 response = await intake.accept(Request(signal, body, request.content_type == _JSON, compression))
+        except Unauthorised as error:
+            return _refusal(request, 401, str(error), {"WWW-Authenticate": "Bearer"})
         except Malformed as error:
             return _refusal(request, 400, str(error))
         except TooLarge as error:

@@ -3,7 +3,7 @@
 import asyncio
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from spanlife.collector import jsontext
 from spanlife.collector.dialects import extract
 from spanlife.collector.otlp import from_json, from_protobuf
 from spanlife.collector.otlp.raw import Malformed, Signal
+from spanlife.model.access import permits
 from spanlife.model.errors import ServiceError
 from spanlife.model.records import Batch
 
@@ -27,6 +28,10 @@ _DECODERS = 2
 _REQUESTS_IN_MEMORY = 2
 
 
+class Unauthorised(Exception):
+    pass
+
+
 class TooLarge(Exception):
     pass
 
@@ -35,7 +40,12 @@ class Unavailable(Exception):
     """Nothing was stored, and the sender should try again."""
 
 
-OUTCOMES: dict[type[Exception], str] = {Malformed: "malformed", TooLarge: "too_large", Unavailable: "unavailable"}
+OUTCOMES: dict[type[Exception], str] = {
+    Malformed: "malformed",
+    TooLarge: "too_large",
+    Unavailable: "unavailable",
+    Unauthorised: "unauthorized",
+}
 
 
 @dataclass(frozen=True)
@@ -47,8 +57,16 @@ class Request:
 
 
 class Intake:
-    def __init__(self, store: Callable[[Batch], None], unready: Callable[[], str | None], max_bytes: int) -> None:
+    def __init__(
+        self,
+        store: Callable[[Batch], None],
+        unready: Callable[[], str | None],
+        max_bytes: int,
+        token: str | None,
+        fields: Mapping[str, Sequence[str]],
+    ) -> None:
         self.max_bytes = max_bytes
+        self._token, self._fields = token, fields
         self.requests: Counter[str] = Counter(dict.fromkeys(("accepted", *OUTCOMES.values()), 0))
         self._store = store
         self._unready = unready
@@ -56,7 +74,7 @@ class Intake:
         self._pool = ThreadPoolExecutor(_DECODERS, "decode")
 
     @contextmanager
-    def admission(self) -> Iterator[Callable[[int], None]]:
+    def admission(self, authorization: str | bytes | None) -> Iterator[Callable[[int], None]]:
         """One request's stay. It reports each piece of its body as it reads it, so memory is bounded in total."""
         size = 0
 
@@ -70,10 +88,12 @@ class Intake:
                 raise Unavailable("too many requests are in progress")
 
         try:
+            if not permits(self._token, authorization):
+                raise Unauthorised("send the header Authorization: Bearer TOKEN")
             self._check_ready()
             yield hold
             self.requests["accepted"] += 1
-        except (Malformed, TooLarge, Unavailable) as refusal:
+        except tuple(OUTCOMES) as refusal:
             self.requests[OUTCOMES[type(refusal)]] += 1
             raise
         finally:
@@ -96,7 +116,7 @@ class Intake:
     def _accept(self, request: Request) -> Message:
         body = request.body if request.compression in ("", "identity") else self._inflate(request.body)
         items = from_json.decode(_document(body)) if request.is_json else from_protobuf.decode(request.signal, body)
-        batch = extract(items, f"/v1/{request.signal}")
+        batch = extract(items, f"/v1/{request.signal}", fields=self._fields)
         if batch.records or batch.problems:
             self._check_ready()  # again, since the request may have queued
             try:

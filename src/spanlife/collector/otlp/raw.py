@@ -38,6 +38,16 @@ class RawSpan(Struct, gc=False):
     message: str = ""
     events: list[RawEvent] = []
     flags: int = 0
+    dropped: int = 0
+    """Attributes that the sender's limit left out."""
+    link: tuple[str, str] | None = None
+    """The trace and span that its first link points to."""
+
+    # Set by dialects, for what the conventions have no attribute for.
+    dialect: str = ""
+    marks: int = 0
+    requests: list[Any] = []
+    """Calls that a span which is no chat span was asked to make."""
 
     @property
     def remote_parent(self) -> bool | None:

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from spanlife.model.errors import ServiceError
 from spanlife.model.report import Report
-from spanlife.pipeline import config, rulebook, serve
+from spanlife.pipeline import config, ports, rulebook, serve
 from spanlife.pipeline.demo import agents
 
 _ROUNDS, _RUNS_PER_ROUND, _PAUSE = 10, 30, 0.3
@@ -22,7 +22,7 @@ async def demo(say: Callable[[str], None]) -> Report:
     with TemporaryDirectory(prefix="spanlife-demo-") as state:
         async with _webhook(say) as url:
             settings = config.load(state=state, otlp_http="0", otlp_grpc="off", listen="0", grace=1, webhooks=[url])
-            async with serve.running(settings, rulebook.with_defaults(agents.RULES)) as pipeline:
+            async with serve.running(settings, rulebook.with_defaults(agents.RULES), token=None) as pipeline:
                 try:
                     async with asyncio.timeout(_DEADLINE):
                         report = await _feed(pipeline, say)
@@ -33,9 +33,9 @@ async def demo(say: Callable[[str], None]) -> Report:
 
 
 async def _feed(pipeline: serve.Pipeline, say: Callable[[str], None]) -> Report:
-    receiver = f"http://{pipeline.bound['OTLP/HTTP']}/v1/traces"
+    receiver = f"{pipeline.urls['OTLP/HTTP']}/v1/traces"
     say(f"Simulated agents are sending OpenTelemetry spans to {receiver}")
-    say(f"Metrics are at http://{pipeline.bound['web']}/metrics while the demo runs")
+    say(f"Metrics are at {pipeline.urls['web']}/metrics while the demo runs")
     team = [agents.SimulatedAgent(name, half_life, receiver) for name, half_life in agents.HALF_LIVES.items()]
     for _ in range(_ROUNDS):
         for agent in team:
@@ -60,5 +60,5 @@ async def _webhook(say: Callable[[str], None]) -> AsyncIterator[str]:
 
     app = web.Application()
     app.router.add_post("/", receive)
-    async with serve.site(app, config.Endpoint("127.0.0.1", 0)) as endpoint:
+    async with ports.site(app, config.Endpoint("127.0.0.1", 0)) as endpoint:
         yield f"http://{endpoint}/"

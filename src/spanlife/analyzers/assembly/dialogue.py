@@ -1,0 +1,52 @@
+"""Follows a conversation's messages: which calls were requested, in which turn, and what answered each."""
+
+from collections import defaultdict, deque
+
+from msgspec.structs import replace
+
+from spanlife.model.messages import ITEMS, Line, Message
+from spanlife.model.steps import Step
+
+
+class Dialogue:
+    def __init__(self) -> None:
+        self.calls: list[Step] = []
+        self.transcript: list[Line] = []
+        self._turn = 0
+        self._group = ""
+        self._system = ""
+        self._waiting: defaultdict[str, deque[Step]] = defaultdict(deque)
+        """Ids get reused, so a result goes to the oldest call that waits under its id."""
+
+    def add(self, message: Message) -> None:
+        for reply in message.replies:
+            self._answer(reply)
+        repeats_prompt = message.role == "system" and message.text == self._system
+        if (message.text or message.metadata) and not repeats_prompt:
+            self.transcript.append(Line(message.role, message.text, len(self.calls), message.metadata))
+        if message.role == "system":
+            self._system = message.text
+        if message.role == "assistant" and message.calls:
+            self._turn += not message.group or message.group != self._group
+            self._group = message.group
+            for call in message.calls:
+                self.calls.append(step := replace(call, turn=self._turn))
+                self._waiting[step.call_id].append(step)
+        elif message.role != "assistant" and self._group == ITEMS:
+            self._group = ""
+
+    @property
+    def awaits_result(self) -> bool:
+        """Whether the last call is still unanswered."""
+        return bool(self.calls and self._waiting[self.calls[-1].call_id])
+
+    def _answer(self, reply: Step) -> None:
+        waiting = self._waiting.get(reply.call_id) or (self._waiting.get("") if reply.tool else None)
+        if not waiting:
+            return
+        # Without an id, the tool's name is the only other clue.
+        named = reply.tool and not waiting[0].call_id
+        step = next((call for call in waiting if call.tool == reply.tool), None) if named else waiting[0]
+        if step is not None:
+            del waiting[next(index for index, call in enumerate(waiting) if call is step)]
+            step.result, step.result_gap, step.error = reply.result, reply.result_gap, reply.error

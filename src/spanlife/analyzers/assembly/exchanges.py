@@ -1,0 +1,147 @@
+"""Joins what a run's chat spans say to what its tool spans did.
+
+Tool spans are executions and messages are requests. A run with tool spans takes its steps from them alone, and only
+fills their gaps from the messages. A run without takes the requests as its steps.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from spanlife.analyzers.assembly.dialogue import Dialogue
+from spanlife.analyzers.assembly.executions import fill
+from spanlife.model.messages import Content, Message
+from spanlife.model.records import Kind, Mark, Span
+from spanlife.model.steps import Gap, Step, canonical
+
+_RECENT = 8
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One request to a model, with the log records about it."""
+
+    span: Span
+    messages: list[Message]
+
+    @property
+    def said(self) -> list[tuple[str, list[tuple[str, str]]]]:
+        replies = [message for message in self.messages if message.role == "assistant"]
+        calls = [(call.call_id, call.tool) for message in replies for call in message.calls]
+        return [("", calls)] if calls else [(message.text, []) for message in replies]
+
+
+def exchanges(spans: Mapping[str, Span]) -> Iterator[Exchange]:
+    events: defaultdict[str, list[Span]] = defaultdict(list)
+    for span in spans.values():
+        if span.kind is Kind.EVENT and span.messages:
+            events[span.parent].append(span)
+    for span in spans.values():
+        if span.kind is Kind.CHAT:
+            logged = _in_order(events.pop(span.id, []))
+            has_output = any(message.calls or message.text for message in span.messages if message.role == "assistant")
+            yield Exchange(span, span.messages if has_output or not logged else logged)
+    for group in events.values():  # records whose span is not a chat span, or never came
+        yield Exchange(max(group, key=lambda event: (event.end, event.id)), _in_order(group))
+
+
+def _in_order(events: list[Span]) -> list[Message]:
+    events.sort(key=lambda event: (event.messages[-1].role == "assistant", event.start, event.id))
+    return [message for event in events for message in event.messages]
+
+
+def _distinct(found: Iterable[Exchange]) -> list[Exchange]:
+    """Nested chat spans, and a second instrumentor's, record one request at the same time."""
+    kept: list[Exchange] = []
+    for exchange in sorted(found, key=lambda each: (each.span.start, -each.span.end, each.span.id)):
+        span, said = exchange.span, exchange.said
+        for index in range(len(kept) - 1, max(len(kept) - _RECENT, 0) - 1, -1):
+            earlier = kept[index]
+            nested = span.parent == earlier.span.id
+            if nested or (
+                span.start < earlier.span.end and span.parent != earlier.span.parent and said == earlier.said
+            ):
+                if _detail(exchange) > _detail(earlier):
+                    kept[index] = exchange
+                break
+        else:
+            kept.append(exchange)
+    return sorted(kept, key=lambda each: each.span.end)
+
+
+def _detail(exchange: Exchange) -> tuple[int, int]:
+    calls = [call for message in exchange.messages for call in message.calls]
+    return len(calls) + sum(not call.args_gap for call in calls), len(exchange.messages)
+
+
+def joined(executed: list[Step], has_tool_spans: bool, found: Iterable[Exchange]) -> Content:
+    """`executed` must be in order. Its steps are filled in place."""
+    distinct, dialogue, times = _distinct(found), Dialogue(), []
+    for exchange in distinct:
+        span, known = exchange.span, len(dialogue.calls)
+        for message in exchange.messages:
+            dialogue.add(message)
+        for index, call in enumerate(dialogue.calls[known:]):
+            call.start = call.end = span.end
+            call.span_id = f"{span.id}:{index:06d}"
+        times += [span.end] * (len(dialogue.transcript) - len(times))
+    content = Content(
+        executed if has_tool_spans else dialogue.calls,
+        model=next((each.span.model for each in distinct if each.span.model), ""),
+        input_tokens=sum(each.span.input_tokens for each in distinct),
+        output_tokens=sum(each.span.output_tokens for each in distinct),
+    )
+    if has_tool_spans:
+        _match(executed, dialogue.calls)
+        starts = [step.start for step in executed]
+        content.transcript = [
+            replace(line, after=bisect_right(starts, time - 1))
+            for line, time in zip(dialogue.transcript, times, strict=True)
+        ]
+        return content
+    content.transcript = dialogue.transcript
+    if dialogue.calls:
+        content.notes.add("errors_not_observable")
+    if any(each.span.marks & Mark.CALLS_LOST and not _detail(each)[0] for each in distinct):
+        content.missing_head = content.missing_tail = True
+        content.notes.add("calls_not_recorded")
+    # With no span around the chat spans, an unanswered call is the only sign that the agent stopped half-way.
+    content.missing_tail |= dialogue.awaits_result and not distinct[-1].span.parent
+    return content
+
+
+def _match(executed: list[Step], requests: list[Step]) -> None:
+    """Pair one to one: by call id where there is one, else by name and arguments within the latest turn."""
+    by_id: defaultdict[tuple[str, str], list[Step]] = defaultdict(list)
+    by_turn: dict[str, list[list[Step]]] = {}
+    for request in requests:
+        by_id[request.call_id, request.tool].append(request)
+        turns = by_turn.setdefault(request.tool, [])
+        if not turns or turns[-1][0].turn != request.turn:
+            turns.append([])
+        turns[-1].append(request)
+    taken: set[int] = set()
+    for step in executed:
+        if step.call_id and len(same_id := by_id.get((step.call_id, step.tool), [])) == 1:
+            candidates = same_id
+        else:
+            turns = by_turn.get(step.tool, [])
+            latest = bisect_right(turns, step.start + 1_000_000, key=lambda turn: turn[0].start)
+            candidates = [each for each in (turns[latest - 1] if latest else ()) if _could_be(step, each)]
+        if request_made := next((each for each in candidates if id(each) not in taken), None):
+            taken.add(id(request_made))
+            step.turn = request_made.turn
+            fill(step, request_made)
+
+
+def _could_be(step: Step, request: Step) -> bool:
+    if step.call_id and request.call_id and step.call_id != request.call_id:
+        return False
+    if request.args_gap:
+        return True
+    if step.args_gap is Gap.UNPARSED:  # the bare value of a single argument
+        return canonical(step.args) in map(canonical, request.args.values())
+    return bool(step.args_gap) or canonical(step.args) == canonical(request.args)

@@ -1,0 +1,71 @@
+"""A trace's tool spans as steps: one for each call, however many layers recorded it."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from spanlife.model.records import Kind, Mark, Span
+from spanlife.model.steps import Step
+
+_DEEPEST = 200
+
+
+def ancestors(span: Span, spans: Mapping[str, Span]) -> Iterator[Span]:
+    """Nearest first, as far as they have arrived."""
+    for _ in range(_DEEPEST):  # bad data can make a cycle
+        if span.parent not in spans:
+            return
+        yield (span := spans[span.parent])
+
+
+def executions(spans: Mapping[str, Span], agent: str, final: bool) -> list[Step]:
+    """Unless `final`, leave out MCP spans whose outer layers may still be on their way."""
+    steps: dict[str, Step] = {}
+    layers: list[tuple[Span, Span]] = []
+    for span in spans.values():
+        if span.step is None or span.marks & Mark.PAUSED:
+            continue
+        above = list(ancestors(span, spans))
+        if outer := _outermost_layer(span, above):
+            layers.append((span, outer))
+        elif final or not span.marks & Mark.MCP:
+            caller = next((each.agent for each in (span, *above) if each.agent), "")
+            steps[span.id] = step = replace(span.step, agent="" if caller == agent else caller)
+            for request in (call for parent in above[:1] for message in parent.messages for call in message.calls):
+                if step.args_gap and step.call_id and request.call_id == step.call_id and not request.args_gap:
+                    step.args, step.args_gap = request.args, None
+    for inner, outer in sorted(layers, key=lambda pair: (pair[0].start, pair[0].id)):
+        if inner.step and outer.id in steps:
+            fill(steps[outer.id], inner.step)
+            steps[outer.id].error |= inner.step.error
+    return list(steps.values())
+
+
+def fill(step: Step, other: Step) -> None:
+    """Take what `step` lacks from another record of the same call."""
+    if step.args_gap and not other.args_gap:
+        step.args, step.args_gap = other.args, None
+    if step.result_gap and not other.result_gap:
+        step.result, step.result_gap = other.result, None
+        step.error |= other.error
+
+
+def _outermost_layer(span: Span, above: list[Span]) -> Span | None:
+    outermost = None
+    for ancestor in above:
+        if ancestor.kind is Kind.AGENT:  # a sub-agent's calls are its own
+            break
+        if ancestor.step:
+            if not _same_call(outermost or span, ancestor):
+                break
+            outermost = ancestor
+    return outermost
+
+
+def _same_call(inner: Span, outer: Span) -> bool:
+    assert inner.step and outer.step
+    if inner.marks & Mark.MCP:  # frameworks put the server's name before the tool's
+        return outer.step.tool.endswith(inner.step.tool)
+    if inner.step.call_id and outer.step.call_id:
+        return (inner.step.tool, inner.step.call_id) == (outer.step.tool, outer.step.call_id)
+    return inner.step.tool == outer.step.tool and inner.dialect != outer.dialect  # two instrumentors on one call

@@ -1,0 +1,45 @@
+"""Which conversation a trace belongs to.
+
+A conversation id decides where there is one. Chat spans sent with no span around them are a trace each, but every
+one repeats the history, so the id of the conversation's first tool call can stand in: a *thread*.
+"""
+
+from spanlife.model.records import Kind, Span, TracePart
+
+THREAD = "thread\0"
+_UNIQUE_ID = 8
+"""Shorter call ids, such as call_1, are counters that every conversation reuses."""
+
+
+def depth(span: Span) -> tuple[bool, int, int, str]:
+    """Sorts a span before those nested in it. Ancestors arrive last or never, so this goes by time and not by path."""
+    return bool(span.parent), span.start, -span.end, span.id
+
+
+def thread(span: Span) -> str:
+    if span.kind is not Kind.CHAT:
+        return ""
+    first = span.thread or next((call.call_id for message in span.messages for call in message.calls), "")
+    return f"{THREAD}{span.service}\0{first}" if len(first) >= _UNIQUE_ID else ""
+
+
+def conversation(span: Span) -> str:
+    """The key of the run that a span would join its trace to, if any."""
+    if span.conversation:
+        return f"conversation\0{span.service}\0{span.conversation}"
+    return "" if span.parent else thread(span)
+
+
+def claim(part: TracePart) -> tuple[str, str] | None:
+    """A part's conversation and its rank: of all the claims for a trace, the lowest wins."""
+    span = min((span for span in part.spans if conversation(span)), key=depth, default=None)
+    if span is None:
+        return None
+    return conversation(span), f"{bool(span.parent):d}{span.start:020d}{2**64 - span.end:020d}{span.id}"
+
+
+def witnessed(part: TracePart) -> set[str]:
+    """Threads that a proper trace holds. Lone chat spans in one of those come from a second instrumentor."""
+    return {
+        key for span in part.spans if span.kind is Kind.CHAT and (key := thread(span)) and conversation(span) != key
+    }

@@ -1,0 +1,45 @@
+"""GenAI log records: messages and evaluations that are sent beside their span, before it or after."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+
+from spanlife.collector import content
+from spanlife.collector.dialects import history
+from spanlife.collector.dialects.evaluations import EVALUATION, outcome
+from spanlife.collector.otlp.raw import RawEvent
+from spanlife.collector.timestamps import LATEST
+from spanlife.model.records import Kind, Span
+
+
+def spans(records: Iterable[RawEvent]) -> Iterator[tuple[str, Span]]:
+    """The records worth keeping, each with its trace id."""
+    histories: defaultdict[tuple[str, str], list[RawEvent]] = defaultdict(list)
+    for record in records:
+        record.name = record.name or content.name(record.attributes.get("event.name"))
+        if not record.trace:
+            continue
+        if record.name in history.ROLES:
+            histories[record.trace, record.span].append(record)
+        elif record.name == EVALUATION and (label := outcome(record.attributes)) is not None:
+            span = _span(record, f"{record.time} {record.attributes.get('gen_ai.evaluation.name')}")
+            span.outcome = label
+            yield record.trace, span
+        elif record.name == history.DETAILS or history.is_choice(record):
+            span = _span(record, str(record.time))
+            is_details = record.name == history.DETAILS
+            span.messages = history.of_attributes(record.attributes)[0] if is_details else [history.from_event(record)]
+            if span.messages:
+                yield record.trace, span
+    for group in histories.values():
+        for record, message in history.new_in(group, history.from_event)[0]:
+            span = _span(record, f"{record.time} {[reply.call_id for reply in message.replies]}")
+            span.messages = [message]
+            yield record.trace, span
+
+
+def _span(record: RawEvent, distinction: str) -> Span:
+    """A log record has no id. Its span, name and time stand in for one, so that a resent record is recognised."""
+    identity = blake2b(f"{record.span} {record.name} {distinction}".encode(), digest_size=9).hexdigest()
+    time = min(record.time, LATEST)
+    return Span(identity, record.span, Kind.EVENT, time, time)

@@ -1,0 +1,51 @@
+"""OTLP protobuf files: request bodies end to end, or each after its length as the Collector's file exporter writes."""
+
+import re
+from collections.abc import Iterator
+
+from spanlife.collector.files.blocks import Damaged
+from spanlife.collector.files.layout import MAX_DOCUMENT
+from spanlife.collector.otlp import from_protobuf
+from spanlife.collector.otlp.raw import Malformed, RawEvent, RawSpan
+
+_RESOURCE = re.compile(rb"\n([\x80-\xff]{0,4}[\x00-\x7f])")
+"""The tag and length of a request's only field, which repeats."""
+_OPENING = re.compile(rb"([\x00-\x0f]...)?\n[\x80-\xff]{0,4}[\x00-\x7f][\n\x12]", re.DOTALL)
+
+
+def recognises(head: bytes) -> bool:
+    return bool(_OPENING.match(head)) and b"\x12" in head[:4096]  # a tag that no text holds
+
+
+def requests(blocks: Iterator[bytes]) -> Iterator[list[RawSpan | RawEvent]]:
+    buffer = bytearray()
+    for block in blocks:
+        buffer += block
+        while len(buffer) > 5:
+            start, end = _frame(buffer)
+            if end > MAX_DOCUMENT:
+                raise Damaged(f"a protobuf message is longer than {MAX_DOCUMENT >> 20} MiB")
+            if end > len(buffer):
+                break
+            yield _decoded(bytes(buffer[start:end]))
+            del buffer[:end]
+    if buffer:
+        raise Damaged("the last protobuf message is cut short")
+
+
+def _frame(buffer: bytearray) -> tuple[int, int]:
+    if tagged := _RESOURCE.match(buffer):
+        return 0, tagged.end() + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(tagged[1]))
+    return 4, 4 + int.from_bytes(buffer[:4])
+
+
+def _decoded(body: bytes) -> list[RawSpan | RawEvent]:
+    """Nothing in a body says which signal it is, but only traces parse to spans with ids."""
+    try:
+        spans = list(from_protobuf.decode("traces", body))
+    except Malformed:
+        spans = []
+    try:
+        return spans if any(span.trace for span in spans) else list(from_protobuf.decode("logs", body))
+    except Malformed:
+        raise Damaged("not OTLP traces or logs in protobuf") from None

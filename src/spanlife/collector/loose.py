@@ -1,0 +1,43 @@
+"""Looking things up in JSON whose shape cannot be trusted."""
+
+from functools import lru_cache
+from typing import Any
+
+Document = dict[str, Any]
+
+
+@lru_cache(maxsize=4096)
+def _plain(key: str) -> str:
+    return key.strip().lower().replace("_", "").replace("-", "").replace(" ", "")
+
+
+def plain(key: str) -> str:
+    """A key without its letter case or word separators: run_id, runId and "Run ID" are the same."""
+    return _plain(key) if len(key) < 100 else key
+
+
+def folded(value: Any) -> Document:
+    """An object with plain keys. Anything else gives an empty one."""
+    return {plain(key): item for key, item in value.items()} if isinstance(value, dict) else {}
+
+
+def first(document: Document, *keys: str) -> Any:
+    for key in keys:
+        if (value := document.get(key)) is not None:
+            return value
+    return None
+
+
+def mapping(value: Any) -> Document:
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: Any) -> list[Document]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def count(value: Any) -> int:
+    if isinstance(value, str) and value.isdecimal() and len(value) < 13:
+        return int(value)
+    return int(value) if isinstance(value, int | float) and 0 < value < 1e12 else 0

@@ -1,0 +1,147 @@
+"""Chat messages in any provider's or framework's form. They differ in spelling far more than in substance.
+
+Forms read: OpenAI chat and Responses, Anthropic, Gemini, Bedrock, OpenTelemetry GenAI, Vercel AI, LangChain, tau2
+and halftrace.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from spanlife.collector import content
+from spanlife.collector.loose import Document, first, folded, mapping, objects, plain
+from spanlife.collector.results import reply
+from spanlife.model.messages import ITEMS, Message
+from spanlife.model.steps import BLANKS, Gap, Step
+
+MAX_TEXT = 100_000
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
+_ROLES |= {role: role for role in ("system", "user", "assistant", "tool")}
+_CALLS = frozenset({"toolcall", "tooluse", "functioncall", "customtoolcall", "mcptooluse", "localshellcall"})
+_REPLIES = frozenset(
+    {"toolcallresponse", "toolresult", "functionresponse", "mcptoolresult"}
+    | {"functioncalloutput", "customtoolcalloutput", "localshellcalloutput"}
+)
+_TEXTS = frozenset({"", "text", "inputtext", "outputtext"})
+_IDS = ("toolcallid", "tooluseid", "callid", "id")
+
+
+def is_message(value: Any) -> bool:
+    """A `role` alone is not enough: a tool may well return a list of users."""
+    fields = _opened(value)
+    return _type(fields) in _CALLS | _REPLIES or bool(_role(fields) and not _BODIES.isdisjoint(fields))
+
+
+def listed(value: Any) -> list[Any]:
+    """The messages in a request or a response, not yet parsed."""
+    for _ in range(6):
+        value = content.parsed(value)
+        if isinstance(value, list):
+            if len(value) != 1 or not isinstance(value[0], list) or isinstance(next(iter(value[0]), None), str):
+                return value
+            value = value[0]  # LangChain's batch of one
+        elif isinstance(value, dict) and not is_message(value):
+            fields = folded(value)
+            if choices := objects(first(fields, "choices", "candidates")):
+                value = first(choices[0], "message", "content")
+            else:
+                value = first(fields, "messages", "contents", "generations", "output", "input", "message", "content")
+        else:
+            return [value] if isinstance(value, dict) else []
+    return []
+
+
+def parse(value: Any, role: str = "") -> Message:
+    """`role` is for a message that does not give its own."""
+    fields = _opened(value)
+    kind = _type(fields)
+    if kind in _CALLS:
+        return Message("assistant", calls=list(_call(fields)), group=ITEMS)
+    if kind in _REPLIES:
+        return Message("tool", replies=[_reply(fields)])
+    if kind == "mcpcall":  # run by the provider, so the result comes with the call
+        done = _reply(fields)
+        calls = list(_call(fields))
+        for call in calls:
+            call.result, call.result_gap, call.error = done.result, done.result_gap, done.error
+        return Message("assistant", calls=calls, group=ITEMS)
+    message = Message(_role(fields) or ("assistant" if kind == "reasoning" else role))
+    message.metadata = mapping(fields.get("metadata"))
+    body = first(fields, "parts", "content", "contents")
+    message.replies += map(
+        _reply, map(folded, objects(fields.get("toolresults")) + objects(fields.get("toolmessages")))
+    )
+    if message.role != "tool" or any(_part(part)[0] in _REPLIES for part in objects(body)):
+        _read_parts(body, message)
+    elif not message.replies and fields.get("requestor") != "user":
+        message.replies.append(_reply(fields | {"content": body}))
+    if not message.calls:  # LangChain lists them both ways
+        calls = objects(content.parsed(fields.get("toolcalls"))) or objects([fields.get("functioncall")])
+        message.calls += (step for call in calls for step in _call(folded(call)))
+    if message.role != "assistant":  # such as a simulated user's own calls
+        message.calls.clear()
+    return message
+
+
+def text(value: Any) -> str:
+    """The text of a system prompt, however it is wrapped."""
+    message, data = Message(""), content.parsed(value)
+    _read_parts(first(data, "parts", "content") if isinstance(data, dict) else data, message)
+    return message.text or (value[:MAX_TEXT] if isinstance(value, str) and not isinstance(data, list | str) else "")
+
+
+def _opened(value: Any) -> Document:
+    """A message's fields, out of LangChain's several wrappers."""
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[0], str):
+        return {"role": value[0], "content": value[1]}
+    fields = folded(value)
+    if "lc" in fields:
+        named = content.name(fields["id"][-1]) if isinstance(fields.get("id"), list) and fields["id"] else ""
+        return folded(fields.get("kwargs")) | {"type": named.removesuffix("Chunk").removesuffix("Message")}
+    if "role" not in fields and isinstance(inner := first(fields, "message", "data"), dict):
+        return {"type": fields.get("type")} | _opened(inner)
+    return fields
+
+
+def _type(fields: Document) -> str:
+    return plain(content.name(fields.get("type")))
+
+
+def _role(fields: Document) -> str:
+    named = content.name(fields.get("role")).lower() or ("content" in fields and _type(fields)) or ""
+    return _ROLES.get(named, "")
+
+
+def _part(part: Document) -> tuple[str, Document]:
+    fields = folded(part)
+    for kind in (_CALLS | _REPLIES).intersection(fields):  # Gemini and Bedrock name the kind with a key
+        if isinstance(fields[kind], dict):
+            return kind, folded(fields[kind])
+    return _type(fields), fields
+
+
+def _read_parts(body: Any, message: Message) -> None:
+    texts = []
+    for part in body if isinstance(body, list) else [body]:
+        kind, fields = _part(part) if isinstance(part, dict) else ("", {"text": part})
+        if kind in _CALLS:
+            message.calls += _call(fields)
+        elif kind in _REPLIES:
+            message.replies.append(_reply(fields))
+        elif kind in _TEXTS and isinstance(words := first(fields, "text", "content"), str) and words not in BLANKS:
+            texts.append(words)
+    message.text = "\n".join(texts)[:MAX_TEXT]
+
+
+def _call(fields: Document) -> Iterator[Step]:
+    fields = fields | folded(first(fields, "function", "custom"))
+    recorded = first(fields, "arguments", "args", "input", "action")
+    args, gap = content.arguments({} if recorded == "" else recorded)
+    shell = "local_shell" if _type(fields) == "localshellcall" else None
+    if tool := content.name(first(fields, "name", "toolname") or shell):
+        yield Step(tool, args, None, False, gap, Gap.MISSING, call_id=content.name(first(fields, *_IDS)))
+
+
+def _reply(fields: Document) -> Step:
+    flag = True if fields.get("status") == "error" else first(fields, "iserror", "error")
+    value = first(fields, "response", "result", "output", "content")
+    return reply(first(fields, *_IDS), first(fields, "name", "toolname"), value, flag)

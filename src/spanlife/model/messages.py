@@ -1,0 +1,48 @@
+"""What was said around the tool calls."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from spanlife.model.steps import Step
+
+ITEMS = "items"
+"""The group of calls that an API lists one after another, and that belong together until something answers."""
+
+
+class Message(Struct, array_like=True, omit_defaults=True):
+    role: str
+    """system, user, assistant or tool."""
+    text: str = ""
+    calls: list[Step] = []
+    """Calls that were requested, which is not to say executed."""
+    replies: list[Step] = []
+    """Results. Only the call id, the result and the error are set, and sometimes the tool."""
+    group: str = ""
+    """Consecutive assistant messages of one group are pieces of a single message."""
+    metadata: dict[str, Any] = {}
+
+
+class Line(Struct):
+    """A message's text, placed in its run."""
+
+    role: str
+    text: str
+    after: int
+    """How many steps came before it."""
+    metadata: dict[str, Any] = {}
+
+
+class Content(Struct):
+    """A run as it was understood."""
+
+    steps: list[Step]
+    transcript: list[Line] = []
+    model: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    missing_head: bool = False
+    """Whether there is evidence of steps that were not recorded, before or among these."""
+    missing_tail: bool = False
+    notes: set[str] = set()
+    """Keys of `spanlife.model.notes.NOTES`."""

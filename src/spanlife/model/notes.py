@@ -1,0 +1,34 @@
+"""What an instrumentation can leave out, and how to get it back. The text follows a count of runs."""
+
+_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+_CONTENT_SETTINGS = {
+    "genai": f"Set {_CAPTURE}, or record gen_ai.tool.call.arguments and gen_ai.tool.call.result.",
+    "adk": f"Set {_CAPTURE}; older versions of ADK use ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS=true.",
+    "mcp": "MCP spans carry neither by default: instrument the agent as well.",
+    "openinference": "Unset OPENINFERENCE_HIDE_INPUTS and OPENINFERENCE_HIDE_OUTPUTS.",
+    "openllmetry": "Set TRACELOOP_TRACE_CONTENT=true.",
+    "pydantic-ai": "Pass include_content=True to InstrumentationSettings.",
+    "vercel": "Leave recordInputs and recordOutputs on in the telemetry settings.",
+    "log": "Log them as args and result, or name your own fields under [fields] in the configuration.",
+}
+
+NOTES = {
+    "unjoined_traces": "hold only a piece of a conversation. Wrap the agent in one span and set "
+    "gen_ai.conversation.id, so that its calls are judged together.",
+    "calls_not_recorded": f"asked for tools, but neither tool spans nor messages say which. Set {_CAPTURE}.",
+    "errors_not_observable": "have no tool spans, so their calls were read from chat messages, where a failure shows "
+    "only in the result's text. Instrument the tools to see errors and timing.",
+    "content_truncated": "have content that was cut short. Raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.",
+    "attributes_dropped": "have spans that lost attributes. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT from 128.",
+    "timestamps_unreadable": "have timestamps that could not be read without guessing, so their steps are in file "
+    "order. Write ISO 8601 or epoch time.",
+    "paused": "were paused for approval and did not resume.",
+} | {
+    f"content_missing:{dialect}": f"have calls whose arguments or results were not recorded. {setting}"
+    for dialect, setting in _CONTENT_SETTINGS.items()
+}
+
+
+def code(note: str) -> str:
+    """The warning code of a note."""
+    return note.partition(":")[0]
