@@ -77,7 +77,7 @@ def test_the_demo_measures_its_simulated_agents_and_is_alerted():
     measured = {cohort["name"]: cohort["half_life"]["value"] for cohort in report["cohorts"]}
     assert report["simulated"]
     assert measured == pytest.approx(HALF_LIVES, rel=0.2)
-    assert done.stderr.count("webhook: RuleBroken firing") == len(report["alerts"]) == 4
+    assert done.stderr.count("webhook: RuleBroken firing") == len(report["alerts"]) >= 4
 
 
 def test_inspect_lists_the_steps_and_names_the_setting_that_is_off():

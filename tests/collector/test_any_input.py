@@ -45,7 +45,7 @@ SAMPLES = {
             {"role": "tool", "tool_call_id": "1", "content": [{"text": "ok"}]},
         ],
     },
-    **{name: documents for name, documents in EXPORTS.items()},
+    **EXPORTS,
     "otlp": json.loads(gzip.decompress((RECORDINGS / "vercel-ai-7" / "otlp.jsonl.gz").read_bytes()).splitlines()[0]),
 }
 VALUES = st.recursive(

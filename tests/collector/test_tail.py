@@ -89,7 +89,7 @@ def test_each_line_counts_once_and_in_order(pattern, actions):
         rotated = False
         for action in actions:
             if action in ("rename", "copy_and_truncate") and rotated:
-                follower.poll()  # a file that comes and goes between two polls cannot be known unless the glob matches it
+                follower.poll()  # a file that comes and goes between two polls may never be seen
             rotated |= action in ("rename", "copy_and_truncate")
             getattr(follower, action)()
         assert (follower.poll(), follower.skipped) == (list(range(1, follower.written + 1)), [])

@@ -70,7 +70,7 @@ class Hook:
     """Receives webhooks. It answers `status`, and keeps only what it accepted."""
 
     def __init__(self):
-        self.status, self.attempts, self.received = 200, [], []
+        self.status, self.attempts, self.received, self.times = 200, [], [], []
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -78,6 +78,7 @@ class Hook:
                 payload, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), hook.status
                 hook.attempts.append(self.headers["Idempotency-Key"])
                 if status == 200:
+                    hook.times.append(time.monotonic())
                     hook.received.append(payload)
                 self.send_response(status)
                 self.end_headers()

@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
+from spanlife.analyzers.assembly.certainty import certain
 from spanlife.analyzers.assembly.run import Run
-from spanlife.analyzers.assembly.source import Source
-from spanlife.analyzers.assembly.trace import Trace
 from spanlife.analyzers.rules.base import AnyCheck, Rule
 from spanlife.model.messages import Content
-from spanlife.model.records import Span
-from spanlife.model.steps import Step
 from spanlife.model.verdicts import Finding, Observation, Reason, RuleResult, RunSummary, Verdict
 
 
@@ -41,10 +38,10 @@ class Judge:
     def advance(self, run: Run) -> dict[str, list[Finding]]:
         """Feed an open run's new steps to the checks. Returns, by rule, the findings that no later span can undo."""
         fold = self._fold(run)
-        for check, (seen, certain) in fold.early.items():
-            certain += [finding for finding in check.findings[seen:] if _certain(finding, run)]
-            fold.early[check] = len(check.findings), certain
-        return {check.rule.name: certain for check, (_, certain) in fold.early.items() if certain}
+        for check, (seen, sure) in fold.early.items():
+            sure += [finding for finding in check.findings[seen:] if certain(finding, run)]
+            fold.early[check] = len(check.findings), sure
+        return {check.rule.name: sure for check, (_, sure) in fold.early.items() if sure}
 
     def close(self, run: Run, content: Content, complete: bool) -> RunSummary:
         checks = self._fold(run).checks
@@ -85,29 +82,6 @@ class Judge:
 
 def _position(finding: Finding) -> int:
     return finding.step or 0
-
-
-def _certain(finding: Finding, run: Run) -> bool:
-    """Whether the two steps of a repeat will stay two steps of one run."""
-    if finding.step is None or finding.related is None:
-        return True
-    first, second = run.steps[finding.related - 1], run.steps[finding.step - 1]
-    if len(run.sources) > 1:  # an unfinished trace may yet turn out to belong to another conversation
-        unfinished = [run.sources[key] for key in run.unfinished]
-        if any((_span(trace, first) is None) != (_span(trace, second) is None) for trace in unfinished):
-            return False
-    if second.start >= first.end:
-        return True
-    # Overlapping spans may be layers of one call, unless they are siblings.
-    return (
-        len({span.parent for trace in run.sources.values() for step in (first, second) if (span := _span(trace, step))})
-        < 2
-    )
-
-
-def _span(source: Source, step: Step) -> Span | None:
-    span = source.spans.get(step.span_id) if isinstance(source, Trace) else None
-    return span if span and span.start == step.start else None
 
 
 def _observe(checks: Sequence[AnyCheck], run: Run, complete: bool) -> Observation:

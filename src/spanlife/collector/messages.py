@@ -15,6 +15,7 @@ from spanlife.model.steps import BLANKS, Gap, Step
 
 MAX_TEXT = 100_000
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
+_ROLES |= {"tool-call": "assistant", "tool-response": "tool"}  # smolagents
 _ROLES |= {role: role for role in ("system", "user", "assistant", "tool")}
 _CALLS = frozenset({"toolcall", "tooluse", "functioncall", "customtoolcall", "mcptooluse", "localshellcall"})
 _REPLIES = frozenset(
@@ -22,6 +23,7 @@ _REPLIES = frozenset(
     | {"functioncalloutput", "customtoolcalloutput", "localshellcalloutput"}
 )
 _TEXTS = frozenset({"", "text", "inputtext", "outputtext"})
+_BODIES = frozenset({"content", "parts", "contents", "toolcalls", "functioncall", "toolresults"})
 _IDS = ("toolcallid", "tooluseid", "callid", "id")
 
 
@@ -60,16 +62,14 @@ def parse(value: Any, role: str = "") -> Message:
         return Message("tool", replies=[_reply(fields)])
     if kind == "mcpcall":  # run by the provider, so the result comes with the call
         done = _reply(fields)
-        calls = list(_call(fields))
-        for call in calls:
+        requested = list(_call(fields))
+        for call in requested:
             call.result, call.result_gap, call.error = done.result, done.result_gap, done.error
-        return Message("assistant", calls=calls, group=ITEMS)
+        return Message("assistant", calls=requested, group=ITEMS)
     message = Message(_role(fields) or ("assistant" if kind == "reasoning" else role))
     message.metadata = mapping(fields.get("metadata"))
     body = first(fields, "parts", "content", "contents")
-    message.replies += map(
-        _reply, map(folded, objects(fields.get("toolresults")) + objects(fields.get("toolmessages")))
-    )
+    message.replies += map(_reply, map(folded, objects(fields.get("toolresults"))))
     if message.role != "tool" or any(_part(part)[0] in _REPLIES for part in objects(body)):
         _read_parts(body, message)
     elif not message.replies and fields.get("requestor") != "user":
@@ -91,7 +91,7 @@ def text(value: Any) -> str:
 
 def _opened(value: Any) -> Document:
     """A message's fields, out of LangChain's several wrappers."""
-    if isinstance(value, list) and len(value) == 2 and isinstance(value[0], str):
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES:
         return {"role": value[0], "content": value[1]}
     fields = folded(value)
     if "lc" in fields:

@@ -47,7 +47,7 @@ _TOKENS = "|".join(
     ]
 )
 _PEM = r"-----BEGIN [A-Z ]*PRIVATE KEY-----"
-_SCHEME = r"(?i:bearer|basic) +"
+_SCHEME = r"(?:[Bb]earer|BEARER|Basic) +"
 _CREDENTIAL = r"[\w.~+/=-]{16,}"
 _URL_USER = r"://[^\s/:@\"]*:"
 
@@ -58,7 +58,7 @@ def _spellings(name: str) -> str:
 
 class Redactor:
     def __init__(self, key: bytes, fields: Iterable[str] = (), compared: Iterable[Iterable[str]] = ()) -> None:
-        """`fields` are secret too. So are the paths that a rule compares with a secret one, or they could never match."""
+        """`fields` are secret too. So is a path that a rule compares with a secret one, or none could match."""
         self._key = blake2b(key).digest()
         self._fields = {plain(field.rpartition(".")[2]) for field in (*_HEADERS, *fields)}
         self._compared = self._linked([[path for path in group if path] for group in compared])
@@ -70,7 +70,8 @@ class Redactor:
         )
         self._in_text = re2.compile(
             rf"\b({_TOKENS})|({_PEM}[^-]*)|\b{_SCHEME}({_CREDENTIAL})|{_URL_USER}([^\s/@]+)@"
-            rf"""|(?i:{builtin}|\b(?:{listed}))\\?["']? *[:=] *(?:\\?"([^"\\]+)|'([^']+)|(?:{_SCHEME})?([^\s"'\\,;&}}]+))"""
+            rf"""|(?i:{builtin}|\b(?:{listed}))\\?["']? *[:=] *"""
+            rf"""(?:\\?"([^"\\]+)|'([^']+)|(?:{_SCHEME})?([^\s"'\\,;&}}]+))"""
         )
 
     def suspects(self, encoded: bytes) -> bool:

@@ -14,26 +14,29 @@ class Dialogue:
         self.transcript: list[Line] = []
         self._turn = 0
         self._group = ""
-        self._system = ""
+        self._latest: dict[str, str] = {}
         self._waiting: defaultdict[str, deque[Step]] = defaultdict(deque)
         """Ids get reused, so a result goes to the oldest call that waits under its id."""
 
     def add(self, message: Message) -> None:
         for reply in message.replies:
             self._answer(reply)
-        repeats_prompt = message.role == "system" and message.text == self._system
-        if (message.text or message.metadata) and not repeats_prompt:
+        # Every request repeats the system prompt, and where history is not recorded, the user's message too.
+        repeated = message.role == "system" or (self.transcript and self.transcript[-1].role == "user" == message.role)
+        if message.metadata or (message.text and not (repeated and self._latest.get(message.role) == message.text)):
             self.transcript.append(Line(message.role, message.text, len(self.calls), message.metadata))
-        if message.role == "system":
-            self._system = message.text
+            self._latest[message.role] = message.text
         if message.role == "assistant" and message.calls:
             self._turn += not message.group or message.group != self._group
             self._group = message.group
             for call in message.calls:
                 self.calls.append(step := replace(call, turn=self._turn))
-                self._waiting[step.call_id].append(step)
+                self.expect_result(step)
         elif message.role != "assistant" and self._group == ITEMS:
             self._group = ""
+
+    def expect_result(self, step: Step) -> None:
+        self._waiting[step.call_id].append(step)
 
     @property
     def awaits_result(self) -> bool:

@@ -4,7 +4,7 @@ Tool spans are executions and messages are requests. A run with tool spans takes
 fills their gaps from the messages. A run without takes the requests as its steps.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -28,10 +28,11 @@ class Exchange:
     messages: list[Message]
 
     @property
-    def said(self) -> list[tuple[str, list[tuple[str, str]]]]:
+    def said(self) -> list[tuple[str, str]]:
+        """The calls that the model asked for, or else its words."""
         replies = [message for message in self.messages if message.role == "assistant"]
         calls = [(call.call_id, call.tool) for message in replies for call in message.calls]
-        return [("", calls)] if calls else [(message.text, []) for message in replies]
+        return calls or [("", message.text) for message in replies]
 
 
 def exchanges(spans: Mapping[str, Span]) -> Iterator[Exchange]:
@@ -69,7 +70,7 @@ def _distinct(found: Iterable[Exchange]) -> list[Exchange]:
                 break
         else:
             kept.append(exchange)
-    return sorted(kept, key=lambda each: each.span.end)
+    return sorted(kept, key=lambda each: each.span.start)
 
 
 def _detail(exchange: Exchange) -> tuple[int, int]:
@@ -79,15 +80,17 @@ def _detail(exchange: Exchange) -> tuple[int, int]:
 
 def joined(executed: list[Step], has_tool_spans: bool, found: Iterable[Exchange]) -> Content:
     """`executed` must be in order. Its steps are filled in place."""
-    distinct, dialogue, times = _distinct(found), Dialogue(), []
+    distinct, dialogue = _distinct(found), Dialogue()
+    times: list[int] = []
     for exchange in distinct:
         span, known = exchange.span, len(dialogue.calls)
         for message in exchange.messages:
             dialogue.add(message)
         for index, call in enumerate(dialogue.calls[known:]):
-            call.start = call.end = span.end
+            # A call runs after its request began, but some chat spans stay open until it has run.
+            call.start = call.end = span.start if has_tool_spans else span.end
             call.span_id = f"{span.id}:{index:06d}"
-        times += [span.end] * (len(dialogue.transcript) - len(times))
+        times += [span.start] * (len(dialogue.transcript) - len(times))
     content = Content(
         executed if has_tool_spans else dialogue.calls,
         model=next((each.span.model for each in distinct if each.span.model), ""),
@@ -98,7 +101,7 @@ def joined(executed: list[Step], has_tool_spans: bool, found: Iterable[Exchange]
         _match(executed, dialogue.calls)
         starts = [step.start for step in executed]
         content.transcript = [
-            replace(line, after=bisect_right(starts, time - 1))
+            replace(line, after=bisect_right(starts, time))
             for line, time in zip(dialogue.transcript, times, strict=True)
         ]
         return content
@@ -129,7 +132,7 @@ def _match(executed: list[Step], requests: list[Step]) -> None:
             candidates = same_id
         else:
             turns = by_turn.get(step.tool, [])
-            latest = bisect_right(turns, step.start + 1_000_000, key=lambda turn: turn[0].start)
+            latest = bisect_left(turns, step.start, key=lambda turn: turn[0].start)
             candidates = [each for each in (turns[latest - 1] if latest else ()) if _could_be(step, each)]
         if request_made := next((each for each in candidates if id(each) not in taken), None):
             taken.add(id(request_made))

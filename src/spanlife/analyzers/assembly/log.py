@@ -40,6 +40,9 @@ class Log(Source):
         content.steps += part.steps
         return Arrival(part.steps, revises, applied=part.records)
 
+    def settled(self, step: Step) -> bool:
+        return not _awaits_result(step)
+
     def steps(self) -> list[Step]:
         return sorted(self._content.steps, key=self.order)
 
@@ -53,6 +56,8 @@ class Log(Source):
         content.steps = steps
         if log._messages:
             dialogue = Dialogue()
+            for step in filter(_awaits_result, steps):
+                dialogue.expect_result(step)
             for message in log._messages:
                 dialogue.add(message)
             content.steps, content.transcript = steps + dialogue.calls, dialogue.transcript
@@ -66,3 +71,7 @@ class Log(Source):
     @property
     def is_run(self) -> bool:
         return bool(self._content.steps or self._messages or self._ended)
+
+
+def _awaits_result(step: Step) -> bool:
+    return bool(step.call_id and step.result_gap)

@@ -62,6 +62,10 @@ class Source(ABC):
     @abstractmethod
     def is_run(self) -> bool: ...
 
+    def settled(self, step: Step) -> bool:
+        """Whether nothing can arrive to say that the call failed after all."""
+        return True
+
     @property
     def complete(self) -> bool:
         """Whether it counts as whole if nothing more arrives."""

@@ -52,7 +52,7 @@ def said(output: Any) -> list[Message]:
     for item in messages.listed(output):
         piece = messages.parse(item, "assistant")
         if piece.role == "assistant":
-            reply.text += piece.text
+            reply.text += "" if piece.text.startswith("ResponseFunctionToolCall(") else piece.text
             reply.calls += (call for call in piece.calls if call.tool not in _FINAL_ANSWERS)
             if "finish_reason" in mapping(item) and (reply.text or reply.calls):
                 break

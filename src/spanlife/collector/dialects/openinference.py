@@ -38,9 +38,8 @@ def rewrite(span: RawSpan) -> None:
         _chat(span)
     elif span.name == "tools":  # LangGraph's node has the arguments that its tool spans garble
         given = content.parsed(attributes.get("input.value"))
-        span.requests = [
-            call for call in objects(given) or [mapping(given).get("tool_call")] if messages.is_message(call)
-        ]
+        calls = objects(given if isinstance(given, list) else [mapping(given).get("tool_call")])
+        span.requests = [call for call in calls if call.get("type") == "tool_call"]
     _evaluations(span)
 
 

@@ -9,6 +9,7 @@ is where both kinds of rotation, renaming and copying, leave it.
 
 import glob
 import os
+import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -60,9 +61,18 @@ def _holds(file: BinaryIO, mark: Bookmark) -> bool:
     return _begins_alike(file, mark) and _digest(file, mark.offset) == mark.tail
 
 
+def _inode(path: Path) -> int:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return 0
+
+
 def _is_rotation_of(path: Path, mark: Bookmark) -> bool:
+    """Rotation adds a number or a date to a name: app.log.1, app-2026-01-02.log."""
     original = Path(mark.path)
-    return path != original and path.parent == original.parent and path.name.startswith(original.stem)
+    added_to = re.match(rf"{re.escape(original.stem)}\W", path.name) and len(path.name) > len(original.name)
+    return bool(added_to) and path.parent == original.parent
 
 
 class Tail:
@@ -118,11 +128,12 @@ class Tail:
     def _is_copy(self, path: Path) -> bool:
         """Whether it is a copy of a followed file, made by a rotation that has yet to truncate the original."""
         with path.open("rb") as file:
-            opening = file.read(_SAMPLE)
+            size = file.seek(0, os.SEEK_END)
+            whole = Bookmark("", "", 0, size, head=_digest(file, min(size, _SAMPLE)), tail=_digest(file, size))
         for mark in self._marks.values():
             if _is_rotation_of(path, mark):
                 with suppress(OSError), Path(mark.path).open("rb") as original:
-                    if original.read(len(opening)) == opening:
+                    if _holds(original, whole):
                         return True
         return False
 
@@ -136,7 +147,8 @@ class Tail:
         if self._drained.get(key) == state:
             return False
         if state[0] == mark.inode or key in self._open:
-            file = self._open[key] = self._open.pop(key, None) or Path(mark.path).open("rb", buffering=0)  # noqa: SIM115
+            file = self._open.pop(key) if key in self._open else Path(mark.path).open("rb", buffering=0)  # noqa: SIM115
+            self._open[key] = file
             if len(self._open) > _KEPT_OPEN:
                 self._open.pop(next(iter(self._open))).close()
             if os.fstat(file.fileno()).st_ino == mark.inode and _holds(file, mark):
@@ -152,7 +164,7 @@ class Tail:
     def _relocated(self, mark: Bookmark) -> Bookmark | None:
         taken = {other.inode for other in self._marks.values() if other is not mark}
         folder = Path(mark.path).parent
-        for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        for path in sorted(folder.iterdir(), key=lambda path: _inode(path) != mark.inode) if folder.is_dir() else ():
             with suppress(OSError):
                 status = path.stat()
                 copied = mark.offset and status.st_ino not in taken and _is_rotation_of(path, mark)

@@ -5,13 +5,31 @@ from typing import Any, ClassVar
 from spanlife.collector import content
 from spanlife.collector.formats.base import Format, Source, Unusable
 from spanlife.collector.formats.fields import Fields
-from spanlife.collector.loose import Document, objects
+from spanlife.collector.loose import Document, objects, plain
 from spanlife.collector.timestamps import nanoseconds
+from spanlife.model.messages import Message
 from spanlife.model.records import Batch, LogPart
 from spanlife.model.steps import Gap, Step
 
 _FAILED = frozenset({"error", "failed", "failure"})
-_ENDINGS = frozenset({"end", "run_end"})
+_ENDINGS = frozenset({"end", "runend"})
+_REQUESTS = frozenset({"toolcall", "tooluse", "toolstart", "functioncall"})
+_RESULTS = frozenset({"toolresult", "toolend", "tooloutput", "toolresponse", "functioncalloutput"})
+_NOT_CALLS = frozenset(
+    {
+        "llm",
+        "llmcall",
+        "llmstart",
+        "llmend",
+        "generation",
+        "message",
+        "user",
+        "assistant",
+        "system",
+        "start",
+        "runstart",
+    }
+)
 _BASICS = frozenset({"run_id", "tool", "args", "result"})
 _NO_TOOL = "no tool name under tool, name, tool_name or function"
 
@@ -41,15 +59,25 @@ class Calls(Format):
         run, service = content.name(run), content.name(record["service"]) if "service" in record else ""
         if run and record.get("trial") is not None:
             run = f"{run}/{content.name(record['trial'])}"
+        event = plain(content.name(record["event"])) if "event" in record else ""
         if "steps" in record and (steps := _steps(record)) is not None:
             part = self._whole_run(line, run, service, steps)
-        elif record.get("tool") is not None:
+        elif event in _NOT_CALLS and "tool" not in document:  # its `name` is that of a model or a speaker
+            self.batch.ignored += 1
+            return
+        elif event in _RESULTS and "args" not in record and (awaited := _awaited(record)):
+            reply = _detailed(_step(record | {"tool": awaited}), record)
+            reply.call_id = awaited
+            (part := self._part(run, service)).messages.append(Message("tool", replies=[reply]))
+        elif record.get("tool") is not None and event not in _ENDINGS:
             step = _detailed(_step(record), record)
+            if event in _REQUESTS and "result" not in record:
+                step.call_id = _awaited(record)
             (part := self._part(run, service)).steps.append(step)
             if not step.start and record.get("timestamp") and not part.notes:
                 part.notes.append("timestamps_unreadable")
-        elif (ends := content.name(record.get("event")).lower() in _ENDINGS) or "reward" in record:
-            (part := self._part(run, service)).ended |= ends
+        elif event in _ENDINGS or "reward" in record:
+            (part := self._part(run, service)).ended |= event in _ENDINGS
         else:
             raise Unusable(_NO_TOOL)
         part.agent = part.agent or content.name(record.get("agent"))
@@ -87,6 +115,11 @@ def _steps(record: Document) -> list[Any] | None:
     """The calls of a record that holds a whole run."""
     steps = content.parsed(record.get("steps"))
     return steps if isinstance(steps, list) and not (record.get("tool") and "args" in record) else None
+
+
+def _awaited(record: Document) -> str:
+    """What ties a call to its result, in a log that gives each a line of its own."""
+    return content.name(record.get("call_id") or record.get("tool"))
 
 
 def _step(record: Document) -> Step:

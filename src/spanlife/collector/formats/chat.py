@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from spanlife.collector import content, messages
 from spanlife.collector.formats.base import Format, Unusable
-from spanlife.collector.loose import Document, count, first, folded, mapping
+from spanlife.collector.loose import Document, count, first, folded, mapping, plain
 from spanlife.model.messages import Message
 from spanlife.model.records import LogPart
 
@@ -17,15 +17,16 @@ class Chat(Format):
 
     def recognises(self, document: Document) -> bool:
         fields = _opened(document)
-        if "tool" in fields or "toolname" in fields:  # a tool call whose input happens to be messages
-            return False
-        return "role" in fields or any(map(messages.is_message, _conversation(fields) or ()))
+        if "role" in fields:
+            return messages.is_message(document)
+        # A tool call's input or output may happen to be messages.
+        is_call = "messages" not in fields and not fields.keys().isdisjoint(("tool", "toolname", "name", "function"))
+        return not is_call and any(map(messages.is_message, _conversation(fields) or ()))
 
     def add(self, line: int, document: Document) -> None:
         fields = _opened(document)
         about = folded(content.parsed(fields.get("metadata"))) | {k: v for k, v in fields.items() if v is not None}
-        mapped = first(about, *(key for name in self.source.fields.get("run_id", ()) for key in folded({name: 0})))
-        run_id = content.name(first(about, *_IDS) if mapped is None else mapped)
+        run_id = content.name(first(about, *self._mapped("run_id"), *_IDS))
         if messages.is_message(document):
             part = LogPart(f"log\0{run_id}" if run_id else f"file\0{self.source.key}", run_id, [], self.source.origin)
             self._add_messages(part, [document])
@@ -44,9 +45,15 @@ class Chat(Format):
             add_usage(part, fields)
         else:
             raise Unusable("no list of messages")
-        part.agent, part.model = content.name(first(about, "agent", "agentname")), content.name(about.get("model"))
+        part.agent, part.model = (
+            content.name(first(about, *self._mapped("agent"), "agent", "agentname")),
+            content.name(about.get("model")),
+        )
         part.outcome = content.outcome(first(folded(about.get("rewardinfo")) | about, "reward"))
         self.batch.parts.append(part)
+
+    def _mapped(self, field: str) -> list[str]:
+        return [plain(name.removeprefix("metadata.")) for name in self.source.fields.get(field, ())]
 
     def _add_messages(self, part: LogPart, items: list[Any]) -> None:
         for item in map(content.parsed, items):

@@ -20,7 +20,8 @@ ALIASES: Mapping[str, Sequence[str]] = {
     "service": ("service_name", "service.name"),
     "trial": (),
     "reward": (),
-    "event": ("type",),
+    "event": ("type", "event_type"),
+    "call_id": ("tool_call_id", "tool_use_id"),
     "steps": (),
 }
 """Each field's other names. The first name with a value that is not null wins."""

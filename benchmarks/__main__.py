@@ -1,0 +1,24 @@
+"""Measures spanlife on simulated workloads, each case beside its floor: python -m benchmarks [CASE...]"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import accuracy, live, offline
+
+CASES = {
+    "audit": offline.audit,
+    "startup": offline.startup,
+    "long-run": offline.long_run,
+    "serve": live.throughput,
+    "latency": live.latency,
+    "sidecar": live.sidecar,
+    "coverage": accuracy.coverage,
+}
+
+for name in sys.argv[1:] or CASES:
+    if name not in CASES:
+        sys.exit(f"no case {name!r}; choose from {', '.join(CASES)}")
+    with tempfile.TemporaryDirectory() as folder:
+        for line in CASES[name](Path(folder)):
+            print(f"{name}: {line}", flush=True)

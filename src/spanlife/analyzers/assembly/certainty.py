@@ -1,0 +1,34 @@
+"""Whether a finding in an open run could still be undone by what assembly learns later."""
+
+from spanlife.analyzers.assembly.run import Run
+from spanlife.analyzers.assembly.source import Source
+from spanlife.analyzers.assembly.trace import Trace
+from spanlife.model.records import Span
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Finding
+
+
+def certain(finding: Finding, run: Run) -> bool:
+    steps = [run.steps[number - 1] for number in (finding.related, finding.step) if number]
+    source = next(iter(run.sources.values()))
+    return all(map(source.settled, steps)) and (len(steps) < 2 or _stay_two(run, *steps))
+
+
+def _stay_two(run: Run, first: Step, second: Step) -> bool:
+    """Whether two steps will remain distinct steps of one run."""
+    # An unfinished trace may yet turn out to belong to another conversation.
+    unfinished = [run.sources[key] for key in run.unfinished]
+    if any((_span(trace, first) is None) != (_span(trace, second) is None) for trace in unfinished):
+        return False
+    if second.start >= first.end:
+        return True
+    # Overlapping spans may be layers of one call, unless they are siblings.
+    one, other = (
+        [span for source in run.sources.values() if (span := _span(source, step))] for step in (first, second)
+    )
+    return not one or (len(one) == len(other) == 1 and one[0].parent == other[0].parent)
+
+
+def _span(source: Source, step: Step) -> Span | None:
+    span = source.spans.get(step.span_id) if isinstance(source, Trace) else None
+    return span if span and span.start == step.start else None
