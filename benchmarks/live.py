@@ -86,7 +86,8 @@ def sidecar(folder: Path) -> Iterator[str]:
         server.start()
         seconds = time.perf_counter() - began
         assert server.report()["open_runs"] == 10_000
-        yield f"ready after SIGKILL with 10,000 open runs of {len(spans):,} steps: {seconds:.1f} s, {megabytes(server):.0f} MB"
+        state = f"10,000 open runs of {len(spans):,} steps"
+        yield f"ready after SIGKILL with {state}: {seconds:.1f} s, {megabytes(server):.0f} MB"
 
 
 def megabytes(server: Server) -> float:

@@ -96,6 +96,14 @@ class TestConversations:
             assert timeline.wait(179).verdicts == NOTHING
             assert timeline.wait(1).verdicts == PASSED
 
+    def test_the_same_call_in_each_turn_is_no_loop(self):
+        timeline = Timeline()
+        for turn in range(1, 6):
+            timeline.send(
+                tool(turn, turn, "status", {}), agent(turn, conversation="c", start=turn - 0.1, end=turn + 0.6)
+            )
+        assert timeline.wait(180).verdicts == PASSED
+
     def test_run_scope_trace_keeps_them_apart(self):
         first, second = self.turns()
         assert Timeline(scope="trace").send(*first, *second).wait(15).verdicts == (1, 1, 0)

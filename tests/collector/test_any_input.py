@@ -117,8 +117,8 @@ def test_damaged_protobuf_is_refused_or_can_be_stored_and_judged(data):
     body = damaged(data, (RECORDINGS / "vercel-ai-7" / "001.traces.pb").read_bytes())
     with contextlib.suppress(Malformed):
         batch = extract(from_protobuf.decode("traces", body), "test")
-        assert msgspec.json.decode(msgspec.json.encode(batch), type=Batch) == batch
-        assert Timeline(idle=1).apply(batch).wait(200).report.open_runs == 0
+        stored = msgspec.json.decode(msgspec.json.encode(batch), type=Batch)
+        assert Timeline(idle=1).apply(stored).wait(200).report.open_runs == 0
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,11 @@ class TestBadInput:
 
     def test_reading_resumes_after_a_broken_pretty_printed_document(self):
         runs, skipped = read(json.dumps(CALLS, indent=2).replace('"b"', "b"))
-        assert (runs, skipped) == ({"a": read(TEXT)[0]["a"]}, [12])
+        assert (runs, skipped) == ({"a": read(TEXT)[0]["a"]}, [13])
+
+    @pytest.mark.parametrize("body", [json.dumps(CALLS, indent=2), lines(CALLS, indent=2), TEXT])
+    def test_text_around_the_json_is_skipped(self, body):
+        assert read(f"```json\n{body}\n```\n")[0] == read(TEXT)[0]
 
     def test_what_precedes_a_break_in_a_gzip_file_is_kept(self):
         packed = gzip.compress(lines({"run_id": "a", "tool": f"t{n}"} for n in range(5000)).encode())
@@ -301,6 +305,15 @@ class TestChatLogs:
                 ("b", "Error: no", True, 1),
                 ("c", None, False, 2),
             ]
+
+    def test_looking_again_after_the_user_speaks_is_no_loop(self):
+        check = [self.asks(("1", "status")), self.answers("1", "locked")]
+        for between, failed in (([], 1), ([{"role": "user", "content": "I restarted it."}], 0)):
+            read(json.dumps({"messages": (check + between) * 5}))
+            assert audited("log.jsonl")[0]["runs"]["failed"] == failed
+
+    def test_a_call_with_no_name_is_still_counted(self):
+        assert [step.tool for step in steps_of(json.dumps([self.asks(("1", None))]))] == ["(unnamed)"]
 
     def test_each_conversation_is_a_run_even_if_ids_repeat_and_a_reward_is_its_outcome(self):
         trajectory = [self.asks(("1", "a")), self.answers("1", [{"type": "text", "text": "ok"}])]

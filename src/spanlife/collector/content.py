@@ -12,14 +12,13 @@ from spanlife.model.steps import BLANKS, Gap
 MAX_NAME = 256
 _MAX_REPR = 100_000
 _OPENS_LIKE_DATA = re.compile(r"""\s*(\{\s*(["']|$)|\[\s*([\[{"'\d]|$))""")
+_OPENERS = ("{", "[", '"')
 _NO = frozenset({"", "0", "false", "no", "none", "null"})
 
 
 def parsed(value: Any) -> Any:
     """Text that holds JSON or a Python repr, as data. Anything else is returned as it is."""
-    for _ in range(3):  # JSON inside JSON strings
-        if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "[", '"'):
-            break
+    while type(value) is str and value.lstrip()[:1] in _OPENERS:  # JSON inside JSON strings, which only get shorter
         try:
             value = jsontext.loads(value)
         except ValueError:

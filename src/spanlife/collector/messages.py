@@ -4,7 +4,6 @@ Forms read: OpenAI chat and Responses, Anthropic, Gemini, Bedrock, OpenTelemetry
 and halftrace.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 from spanlife.collector import content
@@ -57,15 +56,13 @@ def parse(value: Any, role: str = "") -> Message:
     fields = _opened(value)
     kind = _type(fields)
     if kind in _CALLS:
-        return Message("assistant", calls=list(_call(fields)), group=ITEMS)
+        return Message("assistant", calls=[_call(fields)], group=ITEMS)
     if kind in _REPLIES:
         return Message("tool", replies=[_reply(fields)])
     if kind == "mcpcall":  # run by the provider, so the result comes with the call
-        done = _reply(fields)
-        requested = list(_call(fields))
-        for call in requested:
-            call.result, call.result_gap, call.error = done.result, done.result_gap, done.error
-        return Message("assistant", calls=requested, group=ITEMS)
+        call, done = _call(fields), _reply(fields)
+        call.result, call.result_gap, call.error = done.result, done.result_gap, done.error
+        return Message("assistant", calls=[call], group=ITEMS)
     message = Message(_role(fields) or ("assistant" if kind == "reasoning" else role))
     message.metadata = mapping(fields.get("metadata"))
     body = first(fields, "parts", "content", "contents")
@@ -76,7 +73,7 @@ def parse(value: Any, role: str = "") -> Message:
         message.replies.append(_reply(fields | {"content": body}))
     if not message.calls:  # LangChain lists them both ways
         calls = objects(content.parsed(fields.get("toolcalls"))) or objects([fields.get("functioncall")])
-        message.calls += (step for call in calls for step in _call(folded(call)))
+        message.calls += (_call(folded(call)) for call in calls if call)
     if message.role != "assistant":  # such as a simulated user's own calls
         message.calls.clear()
     return message
@@ -124,7 +121,7 @@ def _read_parts(body: Any, message: Message) -> None:
     for part in body if isinstance(body, list) else [body]:
         kind, fields = _part(part) if isinstance(part, dict) else ("", {"text": part})
         if kind in _CALLS:
-            message.calls += _call(fields)
+            message.calls.append(_call(fields))
         elif kind in _REPLIES:
             message.replies.append(_reply(fields))
         elif kind in _TEXTS and isinstance(words := first(fields, "text", "content"), str) and words not in BLANKS:
@@ -132,13 +129,13 @@ def _read_parts(body: Any, message: Message) -> None:
     message.text = "\n".join(texts)[:MAX_TEXT]
 
 
-def _call(fields: Document) -> Iterator[Step]:
+def _call(fields: Document) -> Step:
     fields = fields | folded(first(fields, "function", "custom"))
     recorded = first(fields, "arguments", "args", "input", "action")
     args, gap = content.arguments({} if recorded == "" else recorded)
-    shell = "local_shell" if _type(fields) == "localshellcall" else None
-    if tool := content.name(first(fields, "name", "toolname") or shell):
-        yield Step(tool, args, None, False, gap, Gap.MISSING, call_id=content.name(first(fields, *_IDS)))
+    unnamed = "local_shell" if _type(fields) == "localshellcall" else "(unnamed)"
+    tool = content.name(first(fields, "name", "toolname")) or unnamed
+    return Step(tool, args, None, False, gap, Gap.MISSING, call_id=content.name(first(fields, *_IDS)))
 
 
 def _reply(fields: Document) -> Step:

@@ -101,7 +101,8 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, list):
-            return [self._walk(item) for item in value]
+            # Records are stored as arrays, so this skips each one that is clean.
+            return [self._walk(item) for item in value] if self.suspects(msgspec.json.encode(value)) else value
         if not isinstance(value, dict):
             return value
         return {self.text(name): self._field(name, item) for name, item in value.items()}

@@ -8,13 +8,14 @@ from spanlife.model.steps import Gap, Step
 
 _PART_KEYS = frozenset({"type", "text", "json", "annotations", "cache_control", "_meta", "meta", "id"})
 _MCP_KEYS = frozenset({"content", "isError", "is_error", "structuredContent", "structured_content", "_meta", "meta"})
+_ENVELOPE_KEYS = frozenset({"content", "lc", "data"})
 _VERCEL_TYPES = ("json", "text", "error-json", "error-text", "content")
 
 
 def unwrapped(value: Any) -> tuple[Any, bool | None]:
     """The result, and whether its envelope calls it an error."""
     value = content.parsed(value)
-    if not isinstance(value, dict):
+    if type(value) is not dict or _ENVELOPE_KEYS.isdisjoint(value):
         return value, None
     if "content" in value and value.keys() <= _MCP_KEYS and _is_parts(value["content"], typed=True):
         structured = value.get("structuredContent") or value.get("structured_content")

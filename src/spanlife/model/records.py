@@ -1,5 +1,6 @@
 """What the collector hands to the analyzers: parts of traces and of logs, with nothing of their wire format left."""
 
+from collections.abc import Sequence
 from enum import IntEnum, StrEnum
 
 from msgspec import Struct
@@ -49,7 +50,7 @@ class Span(Struct, array_like=True, omit_defaults=True, gc=False):
     outcome: bool | None = None
     dialect: str = ""
     marks: int = 0
-    messages: list[Message] = []
+    messages: Sequence[Message] = ()
     """What was new to the model in this exchange, then what it said. Earlier history is dropped."""
     thread: str = ""
     """The id of the first call in the history that was dropped, or "?" if it had none."""

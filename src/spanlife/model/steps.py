@@ -46,6 +46,8 @@ class Step(Struct, array_like=True, omit_defaults=True, gc=False):
     """The position in the run, from 1. Assembly sets it."""
     agent: str = ""
     """The sub-agent that made the call, where that is not the run's own agent."""
+    prompted: bool = False
+    """Whether a user spoke since the step before. Assembly sets it."""
 
     def ended_before(self, later: "Step") -> bool:
         """Whether this call was over when `later`, a step with a higher number, began."""

@@ -36,7 +36,7 @@ class RunPolicy:
     max_age: float = 86_400
     max_run_records: int = 500_000
     max_open_runs: int = 100_000
-    max_open_records: int = 2_000_000
+    max_open_records: int = 1_000_000
     remembered: int = 200_000
 
 

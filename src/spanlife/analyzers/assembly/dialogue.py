@@ -9,7 +9,9 @@ from spanlife.model.steps import Step
 
 
 class Dialogue:
-    def __init__(self) -> None:
+    def __init__(self, repeating: tuple[str, ...] = ()) -> None:
+        """`repeating` are the roles whose last message may be recorded again with each request."""
+        self._repeating = repeating
         self.calls: list[Step] = []
         self.transcript: list[Line] = []
         self._turn = 0
@@ -21,8 +23,7 @@ class Dialogue:
     def add(self, message: Message) -> None:
         for reply in message.replies:
             self._answer(reply)
-        # Every request repeats the system prompt, and where history is not recorded, the user's message too.
-        repeated = message.role == "system" or (self.transcript and self.transcript[-1].role == "user" == message.role)
+        repeated = message.role in self._repeating
         if message.metadata or (message.text and not (repeated and self._latest.get(message.role) == message.text)):
             self.transcript.append(Line(message.role, message.text, len(self.calls), message.metadata))
             self._latest[message.role] = message.text

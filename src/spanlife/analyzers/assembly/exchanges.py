@@ -6,7 +6,7 @@ fills their gaps from the messages. A run without takes the requests as its step
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ class Exchange:
     """One request to a model, with the log records about it."""
 
     span: Span
-    messages: list[Message]
+    messages: Sequence[Message]
 
     @property
     def said(self) -> list[tuple[str, str]]:
@@ -80,7 +80,9 @@ def _detail(exchange: Exchange) -> tuple[int, int]:
 
 def joined(executed: list[Step], has_tool_spans: bool, found: Iterable[Exchange]) -> Content:
     """`executed` must be in order. Its steps are filled in place."""
-    distinct, dialogue = _distinct(found), Dialogue()
+    distinct = _distinct(found)
+    # Some instrumentations record no history, only the opening messages each time.
+    dialogue = Dialogue(("system",) if any(each.span.thread for each in distinct) else ("system", "user"))
     times: list[int] = []
     for exchange in distinct:
         span, known = exchange.span, len(dialogue.calls)

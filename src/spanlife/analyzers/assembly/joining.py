@@ -41,5 +41,7 @@ def claim(part: TracePart) -> tuple[str, str] | None:
 def witnessed(part: TracePart) -> set[str]:
     """Threads that a proper trace holds. Lone chat spans in one of those come from a second instrumentor."""
     return {
-        key for span in part.spans if span.kind is Kind.CHAT and (key := thread(span)) and conversation(span) != key
+        key
+        for span in part.spans
+        if (span.messages or span.thread) and (key := thread(span)) and conversation(span) != key
     }

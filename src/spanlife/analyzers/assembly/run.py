@@ -82,6 +82,9 @@ class Run:
         content = type(sources[0]).content(sources, self.steps, whole_conversations)
         if content.steps is not self.steps:
             self.steps = _numbered(content.steps, 1)
+        for line in content.transcript:
+            if line.role == "user" and line.after < len(self.steps):
+                self.steps[line.after].prompted = True
         self.continued |= content.missing_head
         if self.paused:
             content.missing_tail = True

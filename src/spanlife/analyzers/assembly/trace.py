@@ -12,7 +12,9 @@ from spanlife.model.messages import Content
 from spanlife.model.records import Kind, Mark, Span, TracePart
 from spanlife.model.steps import Step
 
-_WORK = (Kind.TOOL, Kind.CHAT, Kind.AGENT)
+# Reading an enum member costs as much as a function call, and these are read for every span.
+_AGENT, _CHAT, _EVENT, _OTHER = Kind.AGENT, Kind.CHAT, Kind.EVENT, Kind.OTHER
+_LAYERED = Mark.MCP | Mark.PAUSED
 
 
 def _outer(known: Span | None, span: Span) -> Span:
@@ -44,67 +46,63 @@ class Trace(Source):
         """Whether it has nothing but one agent's tool spans, which are then its steps as they stand."""
 
     def add(self, part: TracePart) -> Arrival:
-        arrival = Arrival([])
+        spans, steps, ignored = self.spans, [], 0
         for span in part.spans:
-            if span.id in self.spans:
-                arrival.duplicate += 1
-                continue
-            self.spans[span.id] = span
-            if span.kind is Kind.OTHER:
-                arrival.ignored += 1
-            else:
-                arrival.applied += 1
-            if span.step:
-                arrival.steps.append(span.step)
-            self._learn(span)
-        self._steps += arrival.steps
-        self.records = len(self.spans)
+            if span.id not in spans:
+                spans[span.id] = span
+                ignored += span.kind is _OTHER
+                if span.step:
+                    steps.append(span.step)
+                self._learn(span)
+        fresh, self.records = len(spans) - self.records, len(spans)
+        self._steps += steps
         if self._tops and self._outermost:
             self._tops = [top for top in self._tops if self._wraps(top)]
-        arrival.revises = self._layered
-        return arrival
+        return Arrival(steps, self._layered, fresh - ignored, len(part.spans) - fresh, ignored)
 
     @property
     def _layered(self) -> bool:
-        return bool(self._marks & (Mark.MCP | Mark.PAUSED))
+        return bool(self._marks & _LAYERED)
 
     def _learn(self, span: Span) -> None:
+        kind, start = span.kind, span.start
         if span.outcome is not None:
             self.outcome = span.outcome and self.outcome is not False
-        if span.marks or span.messages or span.kind is Kind.CHAT:
+        if span.marks or span.messages or kind is _CHAT:
             self._plain = False
             self._marks |= span.marks
             self._acts |= bool(span.marks & Mark.CALLS_LOST) or any(message.calls for message in span.messages)
             self._paused_at = max(self._paused_at, span.end if span.marks & Mark.PAUSED else 0)
-        if span.kind is Kind.EVENT:
+        if kind is _EVENT:
             return
         if span.end > self.end:
             self.end = span.end
-        if span.kind in _WORK:
+        if kind is not _OTHER:
             known = self._outermost
-            self._outermost = _outer(known, span)
-            self.service = self._outermost.service
-            if known is None or span.start < self.start:
-                self.start = span.start
-            if span.start > self._last_start:
-                self._last_start = span.start
-            self._acts |= span.kind is not Kind.CHAT
-            self._plain &= known is None or known.dialect == span.dialect
+            if known is None or start <= self.start or not span.parent:
+                self._outermost = _outer(known, span)
+                self.service, self.start = self._outermost.service, start if known is None else min(start, self.start)
+            if start > self._last_start:
+                self._last_start = start
+            if kind is not _CHAT:
+                self._acts = True
+            if known and known.dialect != span.dialect:
+                self._plain = False
         if span.agent:
             self._plain &= self.agent in ("", span.agent)
             self._naming = _outer(self._naming, span)
             self.agent = self._naming.agent
-        if span.conversation or (not span.parent and joining.thread(span)):
-            self._joining = _outer(self._joining, span)
-            self.conversation = joining.conversation(self._joining)
-        if span.end and (not span.parent or span.kind is Kind.AGENT or span.remote_parent):
+        joins = span.conversation or (not span.parent and joining.thread(span))
+        if joins and _outer(self._joining, span) is span:
+            self._joining, self.conversation = span, joining.conversation(span)
+        if (not span.parent or kind is _AGENT or span.remote_parent) and span.end:
             self._tops.append(span)
 
     def _wraps(self, span: Span) -> bool:
         """Whether no work so far began outside a span. Work only accumulates, so a no is final."""
         if not span.parent:
-            return span.kind is Kind.AGENT or span.end >= self._last_start  # else it handed the work to the background
-        return span.kind in (Kind.AGENT, Kind.OTHER) and span.start <= self.start and span.end >= self._last_start
+            return span.kind is _AGENT or span.end >= self._last_start  # else it handed the work to the background
+        return span.kind in (_AGENT, _OTHER) and span.start <= self.start and span.end >= self._last_start
 
     def steps(self) -> list[Step]:
         return sorted(executions(self.spans, self.agent, final=False) if self._layered else self._steps, key=_order)
@@ -119,26 +117,33 @@ class Trace(Source):
             key=lambda trace: (trace.start, trace.key),
             default=sources[0],
         )
-        if all(trace._plain and not trace._has_nested_calls() for trace in sources):
+        if len(sources) == 1 and first._plain and not first._has_nested_calls():
             content = Content(steps, model=first._outermost.model if first._outermost else "")
         else:
-            executed = sorted(chain(*(executions(each.spans, first.agent, final=True) for each in sources)), key=_order)
+            executed = sorted(chain(*(trace._executed(first.agent) for trace in sources)), key=_order)
             has_tool_spans = any(trace._steps for trace in sources)
             content = joined(executed, has_tool_spans, chain(*(exchanges(trace.spans) for trace in sources)))
         if whole_conversations and first._opens_midway(content.steps):
             content.missing_head = True
         outermost = first._outermost
-        lone_call = len(sources) == 1 and outermost and not outermost.parent and outermost.kind is not Kind.AGENT
+        lone_call = len(sources) == 1 and outermost and not outermost.parent and outermost.kind is not _AGENT
         if (lone_call and not first.conversation) or (
             content.missing_head and "calls_not_recorded" not in content.notes
         ):
             content.notes.add("unjoined_traces")
-            content.missing_tail |= bool(lone_call and outermost and outermost.kind is Kind.CHAT)
+            content.missing_tail |= bool(lone_call and outermost and outermost.kind is _CHAT)
         if any(trace._marks & Mark.DROPPED for trace in sources):
             content.notes.add("attributes_dropped")
-        dialect = max((span.dialect for span in first.spans.values() if span.kind in _WORK), key=_telling, default="")
-        content.notes |= content_notes(content.steps, dialect or "genai")
+        if any(step.args_gap or step.result_gap for step in content.steps):
+            dialects = {span.dialect for span in first.spans.values() if span.kind is not _OTHER}
+            content.notes |= content_notes(content.steps, max(dialects, key=_telling, default="") or "genai")
         return content
+
+    def _executed(self, agent: str) -> list[Step]:
+        steps = executions(self.spans, agent, final=True)
+        if steps and self._outermost and self._outermost.kind is _AGENT:  # each turn of a conversation answers a user
+            min(steps, key=_order).prompted = True
+        return steps
 
     def _has_nested_calls(self) -> bool:
         """Layers of one call share its id."""
@@ -147,7 +152,7 @@ class Trace(Source):
 
     def _opens_midway(self, steps: list[Step]) -> bool:
         """Whether the first request to the model already had calls in its history, and none was seen before it."""
-        chats = [] if self._plain else [span for span in self.spans.values() if span.kind is Kind.CHAT]
+        chats = [] if self._plain else [span for span in self.spans.values() if span.kind is _CHAT]
         opening = min(chats, key=lambda span: (span.start, span.id), default=None)
         return bool(opening and opening.thread and not (steps and steps[0].start <= opening.start))
 

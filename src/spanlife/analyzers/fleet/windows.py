@@ -13,7 +13,7 @@ from spanlife.model.verdicts import Observation
 ALL_TIME = "all"
 REFIT_EVERY = 10.0
 _RETRY_EVERY = 1.0
-"""For a cohort with no estimate yet, so that the first comes as soon as there is evidence."""
+"""For a cohort with nothing to report yet, so that the first comes as soon as there is evidence."""
 _BUCKETS = 60
 _COHORTS_PER_CALL = 8
 
@@ -68,7 +68,7 @@ class Windows:
     def _due(self, cohort: str, time: float) -> bool:
         if cohort not in self.fits:
             return True
-        settled = self.fits[cohort][ALL_TIME].status == "estimate"
+        settled = self.fits[cohort][ALL_TIME].status != "none"
         return abs(time - self._fitted_at[cohort]) >= (REFIT_EVERY if settled else _RETRY_EVERY)
 
     def _sweep(self, time: float) -> None:

@@ -42,6 +42,9 @@ class _Check(Check[NoLoops]):
         recent, calls, streaks = self._recent, self._calls, self._streaks
         for step in steps:
             call = step.tool, step.args
+            if step.prompted:  # looking again after the user has acted, or asked again, is no loop
+                recent.clear()
+                streaks.clear()
             if step.args_gap:
                 self._last_gap = step.number
             if call in calls or step.number - self._last_gap <= LONGEST_CYCLE:

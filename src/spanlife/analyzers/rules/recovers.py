@@ -1,6 +1,7 @@
 """`recovers_from_errors`: the agent does not keep repeating a call that fails.
 
-Any other call that succeeds may have changed the world, so it ends the streak: edit, test, edit, test is no violation.
+Another call that succeeds, or a word from the user, may have changed the world, so it ends the streak: edit, test,
+edit, test is no violation.
 """
 
 from collections.abc import Hashable, Sequence
@@ -28,6 +29,8 @@ class _Check(Check[RecoversFromErrors]):
 
     def feed(self, steps: Sequence[Step]) -> None:
         for step in steps:
+            if step.prompted and self._attempts:
+                self._end_streak(None if step.error else step)
             if step.error:
                 attempts = self._attempts.setdefault((step.tool, canonical(step.args)), [])
                 if not attempts or (len(attempts) < FUTILE_ATTEMPT and attempts[-1].ended_before(step)):

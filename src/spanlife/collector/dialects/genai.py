@@ -26,6 +26,9 @@ _KINDS = {
     "generate_content": Kind.CHAT,
     "text_completion": Kind.CHAT,
 }
+_TOOL, _OTHER = Kind.TOOL, Kind.OTHER  # reading an enum member costs as much as a function call
+_PARENT_IS_REMOTE = (None, False, True, True)
+"""By bits 8 (known) and 9 (remote) of a span's flags."""
 _PLACEHOLDER_NAME = "OpenAI Agent"
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "ApprovalRequired", "CallDeferred", "InterruptException")
 _WANTS_TOOLS = ("tool_call", "tool-call", "tool_use", "function_call")
@@ -40,22 +43,25 @@ def adopt(attributes: Attributes, standard: dict[str, Any]) -> None:
 
 def span(raw: RawSpan) -> Span:
     get = raw.attributes.get
-    operation = get(OPERATION)
-    kind = _KINDS.get(operation, Kind.OTHER) if type(operation) is str else Kind.OTHER
-    found = Span(raw.id, raw.parent, kind, min(raw.start, LATEST), min(raw.end, LATEST), raw.remote_parent, raw.service)
-    found.dialect, found.marks = raw.dialect, raw.marks
+    operation, start, end = get(OPERATION), raw.start, raw.end
+    if start > LATEST or end > LATEST:
+        start, end = min(start, LATEST), min(end, LATEST)
+    kind = _KINDS.get(operation, _OTHER) if type(operation) is str else _OTHER
+    found = Span(raw.id, raw.parent, kind, start, end, _PARENT_IS_REMOTE[raw.flags >> 8 & 3], raw.service)
+    if raw.dialect:
+        found.dialect, found.marks = raw.dialect, raw.marks
     if (agent := get(AGENT)) and agent != _PLACEHOLDER_NAME:
         found.agent = content.name(agent)
     if (conversation := get(CONVERSATION) or get("session.id")) is not None:
         found.conversation = content.name(conversation)
-    if kind is Kind.TOOL:
-        found.step = _step(raw, found)
-    elif kind is not Kind.OTHER:
+    if kind is _TOOL:
+        found.step = _step(raw, start, end)
+    elif kind is not _OTHER:
         found.model = content.name(get(MODEL) or get("gen_ai.response.model"))
-    if kind is Kind.CHAT:
-        _exchange(raw, found)
-    elif raw.requests:
-        found.messages = history.said(raw.requests)
+        if kind is Kind.CHAT:
+            _exchange(raw, found)
+    if raw.requests:
+        found.messages = history.said(list(raw.requests))
     if raw.events or raw.error:
         found.outcome = overall(outcome(event.attributes) for event in raw.events if event.name == EVALUATION)
         found.marks |= Mark.PAUSED if _is_pause(raw) else 0
@@ -64,21 +70,22 @@ def span(raw: RawSpan) -> Span:
     return found
 
 
-def _step(raw: RawSpan, found: Span) -> Step:
+def _step(raw: RawSpan, start: int, end: int) -> Step:
     get = raw.attributes.get
-    step = Step(content.name(get(TOOL) or raw.name.removeprefix("execute_tool ")), None, None, raw.error)
-    step.start, step.end, step.span_id = found.start, max(found.start, found.end), raw.id
-    step.call_id = content.name(get(CALL_ID))
-    step.args, step.args_gap = content.arguments(get(ARGUMENTS))
-    if (recorded := get(RESULT)) is None:
-        step.result_gap = Gap.MISSING
+    tool, call_id = content.name(get(TOOL) or raw.name.removeprefix("execute_tool ")), get(CALL_ID)
+    args, args_gap = content.arguments(get(ARGUMENTS))
+    error = raw.error or bool(get("error.type"))
+    if (result := get(RESULT)) is None:
+        result_gap: Gap | None = Gap.MISSING
     else:
-        value, failed = results.unwrapped(recorded)
-        step.result, step.result_gap = value, content.gap(value)
-        step.error = bool(step.error or failed or (type(value) is dict and content.reports_error(value)))
-    if get("error.type"):
-        step.error = True
-    return step
+        result, failed = results.unwrapped(result)
+        is_object = type(result) is dict
+        result_gap = None if is_object else content.gap(result)
+        error = bool(error or failed or (is_object and "error" in result and content.reports_error(result)))
+    call_id = "" if call_id is None else content.name(call_id)
+    return Step(
+        tool, args, result, error, args_gap, result_gap, start, end if end > start else start, 0, call_id, raw.id
+    )
 
 
 def _exchange(raw: RawSpan, found: Span) -> None:

@@ -37,10 +37,11 @@ def chunks(blocks: Iterator[bytes]) -> Iterator[Chunk]:
 
 def _is_line_per_document(head: bytes) -> bool:
     lines = [line for line in head.split(b"\n", 4 * _SAMPLE_LINES)[: 4 * _SAMPLE_LINES] if line.strip()][:_SAMPLE_LINES]
-    if not lines or lines[0].lstrip()[:1] not in (b"{", b"["):
-        return True
-    whole = sum(line.lstrip()[:1] in (b"{", b"[") and bool(parse_lines([line], 0).documents) for line in lines)
-    return 2 * whole >= len(lines) and lines[0].strip() not in (b"{", b"[")
+    openings = [line for line in lines if line.lstrip()[:1] in (b"{", b"[")]
+    whole = len(parse_lines(openings, 0).documents)
+    if any(line.rstrip() in (b"{", b"[") for line in lines[:3]):
+        return whole > 0 and 4 * whole >= 3 * len(lines) and lines[0].strip() != b"["
+    return 2 * whole >= len(openings)
 
 
 def parse_lines(lines: Iterable[bytes], first: int) -> Chunk:
@@ -103,7 +104,8 @@ class _Scanner:
                 size += end - self._at
                 self._advance(end)
             except (ValueError, RecursionError) as error:
-                chunk.problems.append((line, _cause(error)))
+                further = self._text.count("\n", self._at, getattr(error, "pos", 0))
+                chunk.problems.append((line + further, _cause(error)))
                 size += 1000
                 self._skip_document()
             else:
@@ -143,9 +145,9 @@ class _Scanner:
                     raise
 
     def _skip_document(self) -> None:
-        """Move to the next line that opens an object no deeper than the broken one."""
+        """Move to the next line that opens an object no deeper than the broken one, or an outermost array."""
         column = self._at - self._text.rfind("\n", max(self._at - 16, 0), self._at) - 1
-        opening = re.compile(rf"\n[ \t]{{0,{column if column < 16 else 0}}}\{{")
+        opening = re.compile(rf"\n[ \t]{{0,{column if column < 16 else 0}}}\{{|\n\[")
         self._advance(self._at + 1)
         while not (found := opening.search(self._text, self._at)):
             self._advance(max(self._at, len(self._text) - 32))

@@ -1,6 +1,6 @@
 """OTLP's protobuf encoding."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -67,8 +67,8 @@ def _records(request: ExportLogsServiceRequest) -> Iterator[RawEvent]:
                 )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
-    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs}
+def _attributes(pairs: Sequence[KeyValue]) -> Attributes:
+    return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs[:]}  # a list iterates faster
 
 
 def _value(value: AnyValue) -> Any:

@@ -1,13 +1,12 @@
 """Spans and log records as sent, free of their encoding but not yet of their dialect."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
 Signal = Literal["traces", "logs", "metrics"]
 Attributes = dict[str, Any]
-
-_REMOTE_KNOWN, _REMOTE = 0x100, 0x200
 
 
 class Malformed(ValueError):
@@ -46,12 +45,8 @@ class RawSpan(Struct, gc=False):
     # Set by dialects, for what the conventions have no attribute for.
     dialect: str = ""
     marks: int = 0
-    requests: list[Any] = []
+    requests: Sequence[Any] = ()
     """Calls that a span which is no chat span was asked to make."""
-
-    @property
-    def remote_parent(self) -> bool | None:
-        return True if self.flags & _REMOTE else False if self.flags & _REMOTE_KNOWN else None
 
 
 def hex_id(raw: bytes, size: int) -> str:

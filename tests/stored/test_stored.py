@@ -1,0 +1,28 @@
+"""State written by each released format must open whole. Add a file for a new format; never rewrite one."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.support import otlp
+from tests.support.driving import RULES_FILE
+from tests.support.processes import Server, until
+
+
+@pytest.mark.parametrize("dump", sorted(Path(__file__).parent.glob("state-*.sql")), ids=lambda path: path.name)
+def test_a_state_folder_opens_whole(dump, tmp_path, hook):
+    """Each holds a closed run that failed, two undelivered alerts, and an open run whose end is still in the log."""
+    server = Server(tmp_path / "server", "--rules", RULES_FILE, "--grace", "0.2", "--webhook", hook.url)
+    server.state.mkdir()
+    with closing(sqlite3.connect(server.state / "spanlife.db")) as db:
+        db.executescript(dump.read_text())
+    try:
+        server.start().post(otlp.protobuf([otlp.agent(1)]))
+        report = server.settled()
+        until(lambda: len(hook.received) == 2)
+    finally:
+        server.kill()
+    assert (report["runs"]["passed"], report["runs"]["failed"], report["tool_calls"]) == (1, 1, 4)
+    assert (report["input"]["applied"], report["input"]["late"], len(report["alerts"])) == (6, 1, 2)
