@@ -239,6 +239,16 @@ class TestLayers:
             [],
         )
 
+    @pytest.mark.parametrize("other_trace", [1, 2])
+    @pytest.mark.parametrize("parallel", [1, 2])
+    def test_two_instrumentors_side_by_side_keep_only_real_repeats(self, other_trace, parallel):
+        theirs = {"openinference.span.kind": "TOOL", "tool.name": "notify", "input.value": ARGS}
+        spans = [tool(1, n, "notify", C1, at=1) for n in range(1, parallel + 1)]
+        spans += [Span(other_trace, 10 + n, ROOT, 1.1, 1.6, theirs) for n in range(parallel)]
+        timeline = Timeline([at_most_once("notify")])
+        timeline.send(*spans, *(agent(trace, conversation="c") for trace in {1, other_trace})).wait(180)
+        assert (timeline.report.tool_calls, len(timeline.alerts)) == (parallel, parallel - 1)
+
     def test_a_sub_agents_calls_are_its_own(self):
         assert [step.agent for step in recorded("pydantic-ai-subagent").content.steps][3:7] == [
             "",
@@ -267,6 +277,14 @@ class TestApproval:
 
 
 class TestEvaluations:
+    def test_one_that_gives_only_a_response_id_finds_its_run_before_or_after(self):
+        result = {"gen_ai.response.id": "r1", "gen_ai.evaluation.score.label": "pass"}
+        labelled = extract([RawEvent("gen_ai.evaluation.result", result)], "test")
+        traced = otlp.batch([chat(1, **{"gen_ai.response.id": "r1"}), tool(1, 1, "get", {}), agent(1)])
+        for first, second in ((labelled, traced), (traced, labelled)):
+            report = Timeline().apply(first).apply(second).wait(15).report
+            assert (report.outcome_half_life.runs, report.outcome_half_life.failures, report.input.applied) == (1, 0, 4)
+
     def test_a_log_record_labels_the_run_and_fails_no_rule(self):
         assert recorded("pydantic-ai-eval-event").outcome is False
 

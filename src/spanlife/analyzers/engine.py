@@ -57,6 +57,7 @@ class Engine:
             "progress": self._clock,
             "closed": self._assembler.closed.journal,
             "witnessed": self._assembler.witnessed.journal,
+            "labels": self._assembler.labels.journal,
             "parts": self._assembler.held,
             "announced": self._assembler.announced,
             "cohorts": self._cohorts.journal,
@@ -72,7 +73,7 @@ class Engine:
         if 0 < time - progress.time <= OUTAGE:
             progress.observed += time - progress.time
         progress.time, now = time, progress.observed
-        self._count_unused(batch)
+        self.preview(batch)
         self._clock.put("", progress)
 
         for part in batch.parts:
@@ -104,14 +105,8 @@ class Engine:
         self._assembler.closed.clear()
 
     def preview(self, batch: Batch) -> None:
-        """Note what a batch says beyond its own runs, whose parts will be given to `settle` later."""
-        self._count_unused(batch)
-        for part in batch.parts:
-            self._assembler.witness(part)
-
-    def _count_unused(self, batch: Batch) -> None:
-        self._progress.books.ignored += batch.ignored
-        self._progress.books.skip(batch.problems)
+        """Note what a batch says beyond its own runs, before its parts are given to `settle`."""
+        self._assembler.preview(batch)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(
@@ -132,6 +127,7 @@ class Engine:
                 setattr(self._progress.books, name, getattr(stored.books, name))
         self._assembler.closed.restore(rows("closed"))
         self._assembler.witnessed.restore(rows("witnessed"))
+        self._assembler.labels.restore(rows("labels"))
         self._assembler.restore(rows("parts"), rows("announced"))
         self._cohorts.restore(rows("cohorts"))
         self._windows.restore(rows("windows"), self._cohorts.tallies)

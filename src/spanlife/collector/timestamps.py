@@ -15,7 +15,7 @@ _YEAR_FIRST = re.compile(
 def nanoseconds(value: Any) -> int | None:
     """None if it cannot be read without guessing, as with 01/02/2024. A time with no zone is UTC."""
     if isinstance(value, str):
-        text = value.strip()
+        text = value.strip()[:100]
         try:
             value = int(text) if text.isdecimal() else float(text)
         except ValueError:

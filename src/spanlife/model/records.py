@@ -56,6 +56,8 @@ class Span(Struct, array_like=True, omit_defaults=True, gc=False):
     """The id of the first call in the history that was dropped, or "?" if it had none."""
     input_tokens: int = 0
     output_tokens: int = 0
+    response: str = ""
+    """The provider's id for the response."""
 
 
 class TracePart(Struct, array_like=True, omit_defaults=True, tag="trace"):
@@ -107,7 +109,9 @@ class Batch(Struct, array_like=True, omit_defaults=True):
     """Records that were accepted but held nothing to keep."""
     problems: list[Problem] = []
     """Records that could not be accepted."""
+    labels: list[tuple[str, bool]] = []
+    """Evaluation results that name a response instead of a trace."""
 
     @property
     def records(self) -> int:
-        return self.ignored + sum(part.records for part in self.parts)
+        return self.ignored + len(self.labels) + sum(part.records for part in self.parts)

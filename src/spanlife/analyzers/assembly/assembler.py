@@ -14,17 +14,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spanlife.analyzers.assembly import joining
-from spanlife.analyzers.assembly.closed import FOR_GOOD, Closed
 from spanlife.analyzers.assembly.log import Log
+from spanlife.analyzers.assembly.recent import Recent
 from spanlife.analyzers.assembly.run import Run
 from spanlife.analyzers.assembly.source import Source
 from spanlife.analyzers.assembly.trace import Trace
 from spanlife.analyzers.journal import Journal
 from spanlife.model.messages import Content
-from spanlife.model.records import Part, TracePart
+from spanlife.model.records import Batch, Part, TracePart
 from spanlife.model.report import Books
 
 RunScope = Literal["conversation", "trace"]
+_FOR_GOOD = 2**64 - 1
+"""No span ends later than this."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,12 @@ class Assembler:
     def __init__(self, policy: RunPolicy, books: Books) -> None:
         self.held: Journal[Held] = Journal(Held)
         self.announced: Journal[dict[str, int]] = Journal(dict[str, int])
-        self.closed = Closed(policy.remembered)
-        self.witnessed = Closed(policy.remembered)
+        self.closed = Recent(policy.remembered)
+        """Traces and runs, each with the span time up to which it is closed. It tells a late span from a new run."""
+        self.witnessed = Recent(policy.remembered)
+        """Threads that a proper trace holds."""
+        self.labels = Recent(policy.remembered)
+        """Outcomes by response id."""
         self.runs: dict[str, Run] = {}
         self._policy = policy
         self._books = books
@@ -83,15 +89,20 @@ class Assembler:
             if not fresh:
                 return None
             part = replace(part, spans=fresh)
-        self.witness(part)
         self._parts += 1
         return self._take(Held(self._parts, now, part), self._books)
 
-    def witness(self, part: Part) -> None:
-        """Remember which threads a part shows to be fully traced. `add` does this too."""
-        for thread in sorted(joining.witnessed(part)) if isinstance(part, TracePart) else ():
-            if self.witnessed.until(thread) is None:
-                self.witnessed.add(thread)
+    def preview(self, batch: Batch) -> None:
+        """Note what a batch says about runs other than its own. Call it before any of those runs could close."""
+        for part in batch.parts:
+            for thread in sorted(joining.witnessed(part)) if isinstance(part, TracePart) else ():
+                if self.witnessed.get(thread) is None:
+                    self.witnessed.put(thread, 1)
+        for response, passed in batch.labels:
+            self.labels.put(response, int(passed and self.labels.get(response) != 0))
+        self._books.applied += len(batch.labels)
+        self._books.ignored += batch.ignored
+        self._books.skip(batch.problems)
 
     def due(self, now: float) -> Iterator[Closing]:
         """Close the runs whose time has come, and those that a cap forces out."""
@@ -126,7 +137,7 @@ class Assembler:
 
     def _closed_until(self, trace: str) -> int | None:
         run = self._run_of.get(trace)
-        return None if run and not run.continued else self.closed.until(trace)
+        return None if run and not run.continued else self.closed.get(trace)
 
     def _take(self, row: Held, books: Books, restoring: bool = False) -> Run | None:
         part = row.part
@@ -155,7 +166,7 @@ class Assembler:
 
     def _place(self, source: Source, key: str, now: float) -> Run:
         if key not in self.runs:
-            self.runs[key] = Run(key, now, continued=self.closed.until(key) is not None)
+            self.runs[key] = Run(key, now, continued=self.closed.get(key) is not None)
         run = self._run_of[source.key] = self.runs[key]
         run.join(source)
         return run
@@ -196,10 +207,14 @@ class Assembler:
         if not any(source.is_run for source in sources):
             return Closing(run, None, False)
         for source in sources:
-            self.closed.add(source.key, source.end if cut and not source.finished else FOR_GOOD)
+            self.closed.put(source.key, source.end if cut and not source.finished else _FOR_GOOD)
         if run.joined:
-            self.closed.add(run.key)
-        if run.key.startswith(joining.THREAD) and self.witnessed.until(run.key) is not None:
+            self.closed.put(run.key, _FOR_GOOD)
+        if run.key.startswith(joining.THREAD) and self.witnessed.get(run.key) is not None:
             return Closing(run, None, False)
+        for trace in sources if self.labels else ():
+            for response in trace.responses():
+                if (label := self.labels.get(response)) is not None:
+                    trace.label(bool(label))
         content = run.content(whole_conversations=self._policy.scope == "conversation")
         return Closing(run, content, not (cut or content.missing_tail) and all(source.complete for source in sources))

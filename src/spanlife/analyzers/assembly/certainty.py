@@ -22,11 +22,9 @@ def _stay_two(run: Run, first: Step, second: Step) -> bool:
         return False
     if second.start >= first.end:
         return True
-    # Overlapping spans may be layers of one call, unless they are siblings.
-    one, other = (
-        [span for source in run.sources.values() if (span := _span(source, step))] for step in (first, second)
-    )
-    return not one or (len(one) == len(other) == 1 and one[0].parent == other[0].parent)
+    # Overlapping spans may be two records of one call, unless one instrumentation made them as siblings.
+    spans = [span for source in run.sources.values() for step in (first, second) if (span := _span(source, step))]
+    return len(spans) <= 2 and len({(span.parent, span.dialect) for span in spans}) < 2
 
 
 def _span(source: Source, step: Step) -> Span | None:

@@ -1,6 +1,6 @@
 """A trace's tool spans as steps: one for each call, however many layers recorded it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -8,6 +8,7 @@ from spanlife.model.records import Kind, Mark, Span
 from spanlife.model.steps import Step
 
 _DEEPEST = 200
+_MOST_AT_ONCE = 64
 
 
 def ancestors(span: Span, spans: Mapping[str, Span]) -> Iterator[Span]:
@@ -39,6 +40,35 @@ def executions(spans: Mapping[str, Span], agent: str, final: bool) -> list[Step]
             fill(steps[outer.id], inner.step)
             steps[outer.id].error |= inner.step.error
     return list(steps.values())
+
+
+def without_twins(recorded: Iterable[tuple[Step, Span]]) -> list[Step]:
+    """Two instrumentors on one framework record each call side by side. The steps must be in order."""
+    kept: list[Step] = []
+    running: list[tuple[Step, Span]] = []
+    for step, span in recorded:
+        running = [each for each in running[-_MOST_AT_ONCE:] if each[0].end >= step.start]
+        index = next((index for index, (_, other) in enumerate(running) if _twins(other, span)), None)
+        if index is None:
+            kept.append(step)
+            running.append((step, span))
+        else:
+            first, _ = running.pop(index)  # one to one, so that real parallel repeats remain
+            fill(first, step)
+            first.error |= step.error
+    return kept
+
+
+def _twins(one: Span, other: Span) -> bool:
+    a, b = one.step, other.step
+    assert a and b
+    if a.tool != b.tool:
+        return False
+    if a.call_id and b.call_id:
+        return a.call_id == b.call_id and (
+            one.dialect != other.dialect or (one.parent != other.parent and a.args == b.args)
+        )
+    return one.dialect != other.dialect and bool(a.args_gap or b.args_gap or a.args == b.args)
 
 
 def fill(step: Step, other: Step) -> None:

@@ -62,6 +62,14 @@ class Source(ABC):
     @abstractmethod
     def is_run(self) -> bool: ...
 
+    def label(self, passed: bool) -> None:
+        """One failing evaluation fails the whole."""
+        self.outcome = passed and self.outcome is not False
+
+    def responses(self) -> list[str]:
+        """The ids of the model's responses."""
+        return []
+
     def settled(self, step: Step) -> bool:
         """Whether nothing can arrive to say that the call failed after all."""
         return True

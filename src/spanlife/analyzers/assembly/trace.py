@@ -6,7 +6,7 @@ from typing import Self
 
 from spanlife.analyzers.assembly import joining
 from spanlife.analyzers.assembly.exchanges import exchanges, joined
-from spanlife.analyzers.assembly.executions import executions
+from spanlife.analyzers.assembly.executions import executions, without_twins
 from spanlife.analyzers.assembly.source import Arrival, Source, content_notes
 from spanlife.model.messages import Content
 from spanlife.model.records import Kind, Mark, Span, TracePart
@@ -67,7 +67,7 @@ class Trace(Source):
     def _learn(self, span: Span) -> None:
         kind, start = span.kind, span.start
         if span.outcome is not None:
-            self.outcome = span.outcome and self.outcome is not False
+            self.label(span.outcome)
         if span.marks or span.messages or kind is _CHAT:
             self._plain = False
             self._marks |= span.marks
@@ -107,6 +107,9 @@ class Trace(Source):
     def steps(self) -> list[Step]:
         return sorted(executions(self.spans, self.agent, final=False) if self._layered else self._steps, key=_order)
 
+    def responses(self) -> list[str]:
+        return [span.response for span in self.spans.values() if span.response]
+
     def order(self, step: Step) -> tuple[int, int, str]:
         return _order(step)
 
@@ -120,7 +123,8 @@ class Trace(Source):
         if len(sources) == 1 and first._plain and not first._has_nested_calls():
             content = Content(steps, model=first._outermost.model if first._outermost else "")
         else:
-            executed = sorted(chain(*(trace._executed(first.agent) for trace in sources)), key=_order)
+            recorded = [(step, trace.spans[step.span_id]) for trace in sources for step in trace._executed(first.agent)]
+            executed = without_twins(sorted(recorded, key=lambda pair: _order(pair[0])))
             has_tool_spans = any(trace._steps for trace in sources)
             content = joined(executed, has_tool_spans, chain(*(exchanges(trace.spans) for trace in sources)))
         if whole_conversations and first._opens_midway(content.steps):

@@ -28,10 +28,10 @@ def _about_input(report: Report, total: Tally) -> Iterator[Caveat]:
     books, runs = report.input, report.runs
     if books.skipped:
         first = "".join(f" The first: {each}." for each in books.problems[:1])
-        yield Caveat("skipped_input", f"{books.skipped:,} records could not be read and were skipped.{first}")
+        yield Caveat("skipped_input", f"Records skipped because they could not be read: {books.skipped:,}.{first}")
     if books.late:
         advice = "Unless they were resent, raise grace or idle."
-        yield Caveat("late_spans", f"{books.late:,} spans arrived after their run had closed. {advice}")
+        yield Caveat("late_spans", f"Spans that arrived after their run had closed: {books.late:,}. {advice}")
     if runs.total and not report.tool_calls:
         yield Caveat("no_tool_calls", "No run has a tool call, so the rules had nothing to check.")
     unchecked = any(reason.startswith("content_") for rule in report.rules for reason in rule.unknown_reasons)

@@ -64,6 +64,7 @@ def extract(
     kept = list(events.spans(records))
     for trace, span in kept:
         traces.setdefault(trace, []).append(span)
-    batch.ignored = len(records) - len(kept)
+    batch.labels = list(events.labels(records))
+    batch.ignored = len(records) - len(kept) - len(batch.labels)
     batch.parts = [TracePart(trace, spans, origin) for trace, spans in traces.items()]
     return batch

@@ -16,7 +16,7 @@ def spans(records: Iterable[RawEvent]) -> Iterator[tuple[str, Span]]:
     """The records worth keeping, each with its trace id."""
     histories: defaultdict[tuple[str, str], list[RawEvent]] = defaultdict(list)
     for record in records:
-        record.name = record.name or content.name(record.attributes.get("event.name"))
+        record.name = _name(record)
         if not record.trace:
             continue
         if record.name in history.ROLES:
@@ -36,6 +36,21 @@ def spans(records: Iterable[RawEvent]) -> Iterator[tuple[str, Span]]:
             span = _span(record, f"{record.time} {[reply.call_id for reply in message.replies]}")
             span.messages = [message]
             yield record.trace, span
+
+
+def labels(records: Iterable[RawEvent]) -> Iterator[tuple[str, bool]]:
+    for record in records:
+        response = (
+            not record.trace
+            and _name(record) == EVALUATION
+            and content.name(record.attributes.get("gen_ai.response.id"))
+        )
+        if response and (label := outcome(record.attributes)) is not None:
+            yield response, label
+
+
+def _name(record: RawEvent) -> str:
+    return record.name or content.name(record.attributes.get("event.name"))
 
 
 def _span(record: RawEvent, distinction: str) -> Span:

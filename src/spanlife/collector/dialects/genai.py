@@ -90,6 +90,7 @@ def _step(raw: RawSpan, start: int, end: int) -> Step:
 
 def _exchange(raw: RawSpan, found: Span) -> None:
     attributes = raw.attributes
+    found.response = content.name(attributes.get("gen_ai.response.id"))
     found.input_tokens = count(first(attributes, INPUT_TOKENS, "gen_ai.usage.prompt_tokens"))
     found.output_tokens = count(first(attributes, OUTPUT_TOKENS, "gen_ai.usage.completion_tokens"))
     for event in raw.events:

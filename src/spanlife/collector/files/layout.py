@@ -15,7 +15,7 @@ from typing import Any
 from spanlife.collector import jsontext
 from spanlife.collector.files.blocks import BLOCK
 
-MAX_DOCUMENT = 256 << 20
+MAX_DOCUMENT = 128 << 20
 _TOO_LONG = f"longer than {MAX_DOCUMENT >> 20} MiB"
 _SAMPLE_LINES = 50
 _SEPARATORS = re.compile(r"[\s,\ufeff\x1e]*")
@@ -163,7 +163,8 @@ class _Scanner:
     def _read_more(self) -> bool:
         """At least doubles what is unread, so that a large document is parsed only a few times."""
         keep = max(self._at - 16, 0)  # enough to see the indentation
-        pieces, wanted = [], len(self._text) - self._at
+        unread = len(self._text) - self._at
+        pieces, wanted = [], min(unread, MAX_DOCUMENT - unread)
         for block in self._blocks:
             pieces.append(self._decode(block))
             if (wanted := wanted - len(block)) < 0:

@@ -53,6 +53,7 @@ class Format(ABC):
     def add_spans(self, line: int, items: Iterable[RawSpan | RawEvent]) -> None:
         batch = extract(items, self.source.name, line, self.source.origin, self.source.fields)
         self.batch.parts += batch.parts
+        self.batch.labels += batch.labels
         self.batch.ignored += batch.ignored
         self.batch.problems += batch.problems
 

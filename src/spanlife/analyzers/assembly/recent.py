@@ -1,0 +1,50 @@
+"""A bounded memory of keys, for what must be recognised after its run has gone."""
+
+from collections import deque
+from collections.abc import Iterable
+from hashlib import blake2b
+
+from spanlife.analyzers.journal import Journal
+
+
+class Recent:
+    """A number for each of the latest `limit` keys. Only a digest of a key is kept."""
+
+    def __init__(self, limit: int) -> None:
+        self.journal: Journal[tuple[int, int]] = Journal(tuple[int, int])
+        self._limit = limit
+        self._values: dict[int, int] = {}
+        self._order: deque[int] = deque()
+        self._count = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def get(self, key: str) -> int | None:
+        return self._values.get(_digest(key)) if self._values else None
+
+    def put(self, key: str, value: int) -> None:
+        self._remember(digest := _digest(key), value)
+        self.journal.put(f"{digest:x}", (self._count, value))
+
+    def clear(self) -> None:
+        self._values.clear()
+        self._order.clear()
+
+    def restore(self, rows: Iterable[tuple[str, tuple[int, int]]]) -> None:
+        for digest, (count, value) in sorted(rows, key=lambda row: row[1]):
+            self._remember(int(digest, 16), value)
+            self._count = count
+
+    def _remember(self, digest: int, value: int) -> None:
+        if digest not in self._values:
+            self._order.append(digest)
+        self._values[digest] = value
+        self._count += 1
+        if len(self._order) > self._limit:
+            del self._values[oldest := self._order.popleft()]
+            self.journal.drop(f"{oldest:x}")
+
+
+def _digest(key: str) -> int:
+    return int.from_bytes(blake2b(key.encode(), digest_size=8).digest())
