@@ -18,38 +18,39 @@ PEAK = (
 CALLS_PER_RUN = 20.2
 
 
-def timed(*arguments: object, repeats: int = 3) -> tuple[float, float, str]:
-    """The best time, the peak memory in MB and the output of a Python command."""
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        output = subprocess.check_output(
-            [sys.executable, "-S", "-c", PEAK, sys.executable, *map(str, arguments)], text=True
-        )
-        seconds.append(time.perf_counter() - began)
+def timed(*arguments: object) -> tuple[float, float, str]:
+    """The time, the peak memory in MB and the output of a Python command."""
+    began = time.perf_counter()
+    output = subprocess.check_output(
+        [sys.executable, "-S", "-c", PEAK, sys.executable, *map(str, arguments)], text=True
+    )
     printed, _, peak = output.rstrip().rpartition("\n")
-    return min(seconds), int(peak) / 1024, printed
+    return time.perf_counter() - began, int(peak) / 1024, printed
 
 
-def audited(folder: Path, calls: int, width: int) -> tuple[Path, float, float]:
+def audits(folder: Path, calls: int, width: int, repeats: int) -> list[tuple[float, float, float]]:
+    """Each audit's time and memory, with the floor's time just before it, since a shared machine's speed drifts."""
     runs, truth = simulate.claims(round(calls / CALLS_PER_RUN))
     with (log := folder / "log.jsonl").open("w") as file:
         file.writelines(simulate.jsonl(runs, width))
-    seconds, peak, output = timed("-m", "spanlife", "audit", log, "--rules", RULES_FILE, "--out", folder, "--json")
-    assert simulate.totals(json.loads(output)) == truth
-    return log, seconds, peak
+    results = []
+    for _ in range(repeats):
+        floor = timed("-c", FLOOR, log)[0]
+        seconds, peak, output = timed("-m", "spanlife", "audit", log, "--rules", RULES_FILE, "--out", folder, "--json")
+        assert simulate.totals(json.loads(output)) == truth
+        results.append((seconds, peak, floor))
+    return sorted(results, key=lambda result: result[0] / result[2])
 
 
 def audit(folder: Path) -> Iterator[str]:
-    for label, width in (("20 runs open at a time", 20), ("every run open at once", 10**6)):
-        log, seconds, peak = audited(folder, 10**6, width)
-        floor = timed("-c", FLOOR, log)[0]
+    for label, width, repeats in (("20 runs open at a time", 20, 3), ("every run open at once", 10**6, 1)):
+        seconds, peak, floor = audits(folder, 10**6, width, repeats)[repeats // 2]
         yield f"1M calls, {label}: {seconds:.1f} s, {seconds / floor:.1f}× a json.loads loop, {peak:.0f} MB"
 
 
 def startup(folder: Path) -> Iterator[str]:
-    yield f"--help: {timed('-m', 'spanlife', '--help')[0]:.2f} s"
-    yield f"10,000 calls: {audited(folder, 10_000, 20)[1]:.2f} s"
+    yield f"--help: {min(timed('-m', 'spanlife', '--help')[0] for _ in range(3)):.2f} s"
+    yield f"10,000 calls: {min(audits(folder, 10_000, 20, 3))[0]:.2f} s"
 
 
 def long_run(_: Path) -> Iterator[str]:

@@ -271,6 +271,14 @@ class TestApproval:
         timeline = self.paused().wait(800).send(tool(2, 5, "flag_for_review", C1), agent(2, conversation="c", start=4))
         assert (timeline.wait(180).verdicts, timeline.report.tool_calls) == ((1, 0, 0), 2)
 
+    def test_pydantic_ai_pauses_without_an_exception(self):
+        deferral = {"logfire.msg": "x", "pydantic_ai.tool.deferral.name": "ApprovalRequired"}
+        assert steps(tool(1, 1, "finalize_claim", C1, attributes=deferral)) == []
+        root = agent(1)
+        root.attributes |= {"logfire.msg": "x", "final_result": '{"calls": [], "approvals": [{"tool_name": "a"}]}'}
+        (run,) = judged(tool(1, 1, "list_claims", {}, {"claims": ["C1"]}), root)
+        assert (run.verdict, run.content.notes) == ("unknown", {"paused"})
+
     def test_one_that_never_resumes_is_unknown(self):
         timeline = self.paused().wait(900)
         assert (timeline.verdicts, timeline.alerts) == ((0, 0, 1), [])

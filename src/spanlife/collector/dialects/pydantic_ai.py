@@ -1,7 +1,10 @@
-"""pydantic-ai's earlier formats, and Logfire's placeholders."""
+"""pydantic-ai: its earlier formats, its pauses for approval, and Logfire's placeholders."""
 
+from spanlife.collector import content
 from spanlife.collector.dialects import genai
+from spanlife.collector.loose import mapping
 from spanlife.collector.otlp.raw import RawSpan
+from spanlife.model.records import Mark
 
 MARKERS = frozenset({"logfire.msg", "logfire.span_type", "tool_arguments", "tool_response"})
 
@@ -13,6 +16,9 @@ def rewrite(span: RawSpan) -> None:
         span.end = 0
         return
     span.dialect = span.dialect or "pydantic-ai"
+    deferred = mapping(content.parsed(get("final_result")))
+    if get("pydantic_ai.tool.deferral.name") or (deferred.keys() >= {"calls", "approvals"} and any(deferred.values())):
+        span.marks |= Mark.PAUSED
     is_agent = "agent_name" in attributes and "model_name" in attributes
     genai.adopt(
         attributes,
