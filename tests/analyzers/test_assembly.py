@@ -61,6 +61,12 @@ def test_our_own_outage_closes_nothing():
     assert timeline.send(lookup).wait(15).verdicts == PASSED
 
 
+def test_nor_does_a_restart_shorter_than_any_gap():
+    timeline = Timeline(grace=2).send(*otlp.trace(1, GOOD))
+    timeline.time += 3
+    assert timeline.apply(Batch(resumed=True)).verdicts == NOTHING
+
+
 def test_a_span_after_its_run_closed_is_late_and_no_second_run():
     timeline = Timeline().send(*otlp.trace(1, GOOD)).wait(15)
     timeline.send(tool(1, 9, "finalize_claim", {"claim_id": "C2"}), agent(1)).wait(1000)

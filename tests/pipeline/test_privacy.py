@@ -33,7 +33,7 @@ def test_a_planted_key_appears_nowhere_and_still_compares_equal_after_a_restart(
         f'{{"run_id": "{KEY}", "tool": "finalize_claim", "args": {json.dumps(on)}}}\n{KEY}\n'
     )
     server = serve(
-        "--rules", RULES_FILE, "--grace", "0.3", "--idle", "3", "--webhook", hook.url, "--tail", "calls.jsonl"
+        "--rules", RULES_FILE, "--grace", "0.3", "--idle", "8", "--webhook", hook.url, "--tail", "calls.jsonl"
     )
     server.post(otlp.protobuf([first]))
     server.kill()

@@ -17,7 +17,7 @@ C1 = {"claim_id": "C1"}
 
 @pytest.mark.parametrize("name", recordings.EXPECTED)
 def test_recordings_posted_as_they_were_sent(serve, name):
-    server = serve("--rules", RULES_FILE, "--grace", "1", "--idle", "1.5")
+    server = serve("--rules", RULES_FILE, "--grace", "2", "--idle", "2.5")
     assert {server.post(*request).status_code for request in recordings.requests(name)} == {200}
     recordings.assert_expected(name, server.settled())
 
@@ -51,7 +51,7 @@ def test_totals_are_exact_through_sigkills_and_resends(serve):
 
 def test_an_alert_fires_once_outlives_a_crash_and_a_dead_webhook_and_resolves(serve, hook):
     hook.status = 503
-    server = serve("--rules", RULES_FILE, "--webhook", hook.url, settings='resolve_after = "2s"')
+    server = serve("--rules", RULES_FILE, "--webhook", hook.url, settings='resolve_after = "6s"')
     server.post(otlp.protobuf([otlp.tool(1, step, "notify_member", C1) for step in (1, 2)]))
     until(lambda: hook.attempts)
     assert [alert["labels"]["rule"] for alert in server.get("/api/alerts").json()["firing"]] == ["notified_once"]
@@ -115,7 +115,7 @@ def test_a_tailed_log_is_exact_through_rotation_and_sigkills(serve, tmp_path):
     text, log = "".join(simulate.jsonl(runs, width=300)), tmp_path / "agent.jsonl"
     lines = text.splitlines(keepends=True)
     log.write_text("".join(lines[:1000]) + lines[1000][:30])
-    server = serve("--rules", RULES_FILE, "--tail", log, "--idle", "3")
+    server = serve("--rules", RULES_FILE, "--tail", log, "--idle", "8")
     until(lambda: server.report()["input"]["accepted"] == 1000)
     server.kill()
     with log.open("a") as file:

@@ -70,7 +70,7 @@ class Engine:
     def apply(self, batch: Batch, time: float) -> list[Transition]:
         """Take one entry of a live log. Returns the alerts that changed state."""
         progress = self._progress
-        if 0 < time - progress.time <= OUTAGE:
+        if 0 < time - progress.time <= OUTAGE and not batch.resumed:
             progress.observed += time - progress.time
         progress.time, now = time, progress.observed
         self.preview(batch)

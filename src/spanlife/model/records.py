@@ -111,6 +111,8 @@ class Batch(Struct, array_like=True, omit_defaults=True):
     """Records that could not be accepted."""
     labels: list[tuple[str, bool]] = []
     """Evaluation results that name a response instead of a trace."""
+    resumed: bool = False
+    """Whether input could not be taken since the entry before, however briefly."""
 
     @property
     def records(self) -> int:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from spanlife.analyzers.engine import Engine
 from spanlife.collector.otlp import http
 from spanlife.collector.otlp.intake import Intake
+from spanlife.model.records import Batch
 from spanlife.model.status import Status
 from spanlife.pipeline import ports, privacy
 from spanlife.pipeline.config import Config
@@ -49,6 +50,7 @@ class Pipeline:
         self.threads: list[asyncio.Future[None]] = []
         """Each runs until shutdown, so one that finishes has failed."""
         stream.subscribe([sink.name for sink in sinks])
+        self.worker.submit(Batch(resumed=True))
 
     def unready(self) -> str | None:
         if self._stream.head.records - self.worker.position.records >= self._max_backlog:

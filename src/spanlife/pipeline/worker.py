@@ -82,7 +82,7 @@ class Worker:
             try:
                 if self.trouble:  # apply nothing more until what has been applied is safe
                     self.checkpoint()
-                    self.submit(Batch())
+                    self.submit(Batch(resumed=True))
                     log.warning("storage works again")
                     self.trouble = None
                 if self.apply_next():
