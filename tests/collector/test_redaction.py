@@ -45,6 +45,7 @@ def test_credentials_are_replaced_wherever_they_are(value):
     "value",
     [
         "task-0123456789abcdef0123",
+        "npm_install_package_dependencies",
         "a basic understanding-of-the-problem",
         "https://example.com:8080/a@b",
         {"prior_authorization": "PA-1", "max_tokens": 5, "next_token": "abc", "secretary": "Ann", "password": None},

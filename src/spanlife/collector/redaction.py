@@ -40,8 +40,8 @@ _TOKENS = "|".join(
         r"(?:AKIA|ASIA)[A-Z0-9]{16}",
         r"AIza[\w-]{30,}",
         r"ya29\.[\w.-]{20,}",
-        r"(?:gh[pousr]|github_pat|hf|gsk|npm|lsv2|whsec)_\w{20,}",
-        r"(?:glpat|xai|pypi|tvly|pplx)-[\w-]{20,}",
+        r"(?:github_pat_|lsv2_|glpat-|tvly-|pypi-Ag)[\w-]{20,}",
+        r"(?:gh[pousr]_|hf_|gsk_|npm_|whsec_|xai-|pplx-)[A-Za-z0-9]{20,}",  # no separators, unlike a tool's name
         r"xox[abeprs]-[\w-]{10,}",
         r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}",
     ]
