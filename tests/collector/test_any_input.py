@@ -19,7 +19,7 @@ from spanlife.model.errors import InputError
 from spanlife.model.records import Batch
 from tests.support.driving import Timeline, audited
 from tests.support.exports import EXPORTS
-from tests.support.recordings import RECORDINGS, requests
+from tests.support.recordings import ONE_PER_DIALECT, RECORDINGS, decoded
 
 SAMPLES = {
     "calls": {
@@ -121,22 +121,11 @@ def test_damaged_protobuf_is_refused_or_can_be_stored_and_judged(data):
         assert Timeline(idle=1).apply(stored).wait(200).report.open_runs == 0
 
 
-@pytest.mark.parametrize(
-    "recording",
-    [
-        "langgraph-openinference",
-        "langgraph-openllmetry",
-        "strands",
-        "vercel-ai-6",
-        "google-adk-schema1",
-        "openai-v2-content-logs",
-        "pydantic-ai-mcp",
-    ],
-)
+@pytest.mark.parametrize("recording", ONE_PER_DIALECT)
 @settings(max_examples=40)
 @given(st.data())
 def test_any_value_in_any_attribute_of_any_dialect(recording, data):
-    items = [item for body, signal, _ in requests(recording) for item in from_protobuf.decode(signal, body)]
+    items = decoded(recording)
     for _ in range(8):
         attributes = data.draw(st.sampled_from([item.attributes for item in items if item.attributes]))
         key = data.draw(st.sampled_from(sorted(attributes)))

@@ -307,18 +307,7 @@ class TestEvaluations:
         assert run.outcome is outcome
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "pydantic-ai",
-        "langgraph-openinference",
-        "langgraph-openllmetry",
-        "strands",
-        "vercel-ai-6",
-        "google-adk-schema1",
-        "openai-v2-content-logs",
-    ],
-)
+@pytest.mark.parametrize("name", recordings.ONE_PER_DIALECT)
 def test_messages_model_and_tokens_are_extracted_once(name):
     content = recorded(name).content
     assert [(line.role, line.text[:20].strip(), line.after) for line in content.transcript] == [
@@ -330,11 +319,7 @@ def test_messages_model_and_tokens_are_extracted_once(name):
 
 
 def test_what_is_stored_does_not_grow_with_the_history():
-    items = [
-        item
-        for body, signal, _ in recordings.requests("openai-openinference-long")
-        for item in from_protobuf.decode(signal, body)
-    ]
+    items = recordings.decoded("openai-openinference-long")
     (part,) = extract(items, "test").parts
     sizes = [len(msgspec.json.encode(Batch([msgspec.structs.replace(part, spans=[span])]))) for span in part.spans]
     assert max(sizes[20:]) < 1.2 * max(sizes[:10]) < 1500

@@ -1,10 +1,21 @@
 import json
 from pathlib import Path
 
+from spanlife.collector.otlp import from_protobuf
 from tests.support.driving import verdicts
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 EXPECTED = json.loads((RECORDINGS / "expected.json").read_text())
+ONE_PER_DIALECT = [
+    "pydantic-ai",
+    "pydantic-ai-mcp",
+    "langgraph-openinference",
+    "langgraph-openllmetry",
+    "strands",
+    "vercel-ai-6",
+    "google-adk-schema1",
+    "openai-v2-content-logs",
+]
 
 
 def requests(name):
@@ -12,6 +23,10 @@ def requests(name):
     for file in sorted((RECORDINGS / name).glob("0*")):
         _, signal, encoding = file.name.split(".")
         yield file.read_bytes(), signal, {"Content-Type": f"application/{'x-protobuf' if encoding == 'pb' else 'json'}"}
+
+
+def decoded(name):
+    return [item for body, signal, _ in requests(name) for item in from_protobuf.decode(signal, body)]
 
 
 def assert_expected(name, report):

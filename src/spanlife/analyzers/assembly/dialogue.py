@@ -50,7 +50,8 @@ class Dialogue:
             return
         # Without an id, the tool's name is the only other clue.
         named = reply.tool and not waiting[0].call_id
-        step = next((call for call in waiting if call.tool == reply.tool), None) if named else waiting[0]
-        if step is not None:
-            del waiting[next(index for index, call in enumerate(waiting) if call is step)]
+        index = next((index for index, call in enumerate(waiting) if not named or call.tool == reply.tool), None)
+        if index is not None:
+            step = waiting[index]
+            del waiting[index]
             step.result, step.result_gap, step.error = reply.result, reply.result_gap, reply.error

@@ -33,12 +33,11 @@ def executions(spans: Mapping[str, Span], agent: str, final: bool) -> list[Step]
             caller = next((each.agent for each in (span, *above) if each.agent), "")
             steps[span.id] = step = replace(span.step, agent="" if caller == agent else caller)
             for request in (call for parent in above[:1] for message in parent.messages for call in message.calls):
-                if step.args_gap and step.call_id and request.call_id == step.call_id and not request.args_gap:
-                    step.args, step.args_gap = request.args, None
+                if step.call_id and request.call_id == step.call_id:
+                    fill(step, request)
     for inner, outer in sorted(layers, key=lambda pair: (pair[0].start, pair[0].id)):
         if inner.step and outer.id in steps:
-            fill(steps[outer.id], inner.step)
-            steps[outer.id].error |= inner.step.error
+            _absorb(steps[outer.id], inner.step)
     return list(steps.values())
 
 
@@ -54,8 +53,7 @@ def without_twins(recorded: Iterable[tuple[Step, Span]]) -> list[Step]:
             running.append((step, span))
         else:
             first, _ = running.pop(index)  # one to one, so that real parallel repeats remain
-            fill(first, step)
-            first.error |= step.error
+            _absorb(first, step)
     return kept
 
 
@@ -78,6 +76,12 @@ def fill(step: Step, other: Step) -> None:
     if step.result_gap and not other.result_gap:
         step.result, step.result_gap = other.result, None
         step.error |= other.error
+
+
+def _absorb(step: Step, other: Step) -> None:
+    """Merge in another span of the same execution. If either saw it fail, it failed."""
+    fill(step, other)
+    step.error |= other.error
 
 
 def _outermost_layer(span: Span, above: list[Span]) -> Span | None:

@@ -16,7 +16,7 @@ from spanlife.collector import jsontext
 from spanlife.collector.files.blocks import BLOCK
 
 MAX_DOCUMENT = 128 << 20
-_TOO_LONG = f"longer than {MAX_DOCUMENT >> 20} MiB"
+TOO_LONG = f"longer than {MAX_DOCUMENT >> 20} MiB"
 _SAMPLE_LINES = 50
 _SEPARATORS = re.compile(r"[\s,\ufeff\x1e]*")
 
@@ -59,7 +59,7 @@ def parse_lines(lines: Iterable[bytes], first: int) -> Chunk:
 def _by_line(blocks: Iterator[bytes]) -> Iterator[Chunk]:
     partial: list[bytes] = []
     number, size = 1, 0
-    for block in _ended(blocks):
+    for block in chain(blocks, [b"\n"]):
         first, *lines = block.split(b"\n")
         size += len(first)
         partial = [*partial, first] if size <= MAX_DOCUMENT else []
@@ -68,14 +68,9 @@ def _by_line(blocks: Iterator[bytes]) -> Iterator[Chunk]:
         last = lines.pop()
         chunk = parse_lines([b"".join(partial), *lines], number)
         if size > MAX_DOCUMENT:
-            chunk.problems.insert(0, (number, f"the line is {_TOO_LONG}"))
+            chunk.problems.insert(0, (number, f"the line is {TOO_LONG}"))
         yield chunk
         number, partial, size = number + 1 + len(lines), [last], len(last)
-
-
-def _ended(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    yield from blocks
-    yield b"\n"
 
 
 def _cause(error: Exception) -> str:
@@ -140,7 +135,7 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 at_the_end = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
                 if at_the_end and len(self._text) - self._at > MAX_DOCUMENT:
-                    raise ValueError(f"the document is {_TOO_LONG}") from None
+                    raise ValueError(f"the document is {TOO_LONG}") from None
                 if not at_the_end or not self._read_more():
                     raise
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from spanlife.collector.files.blocks import Damaged
-from spanlife.collector.files.layout import MAX_DOCUMENT
+from spanlife.collector.files.layout import MAX_DOCUMENT, TOO_LONG
 from spanlife.collector.otlp import from_protobuf
 from spanlife.collector.otlp.raw import Malformed, RawEvent, RawSpan
 
@@ -24,7 +24,7 @@ def requests(blocks: Iterator[bytes]) -> Iterator[list[RawSpan | RawEvent]]:
         while len(buffer) > 5:
             start, end = _frame(buffer)
             if end > MAX_DOCUMENT:
-                raise Damaged(f"a protobuf message is longer than {MAX_DOCUMENT >> 20} MiB")
+                raise Damaged(f"a protobuf message is {TOO_LONG}")
             if end > len(buffer):
                 break
             yield _decoded(bytes(buffer[start:end]))

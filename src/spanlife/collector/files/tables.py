@@ -10,7 +10,7 @@ import msgspec
 
 from spanlife.collector import content, jsontext
 from spanlife.collector.files.blocks import BLOCK, Damaged
-from spanlife.collector.files.layout import MAX_DOCUMENT, Chunk
+from spanlife.collector.files.layout import MAX_DOCUMENT, TOO_LONG, Chunk
 from spanlife.collector.loose import Document, plain
 
 _DELIMITERS = ",;\t|"
@@ -73,7 +73,7 @@ def _lines(blocks: Iterator[bytes]) -> Iterator[str]:
         first, *lines = block.split(b"\n")
         partial += first
         if len(partial) > MAX_DOCUMENT:
-            raise Damaged(f"a line is longer than {MAX_DOCUMENT >> 20} MiB")
+            raise Damaged(f"a line is {TOO_LONG}")
         if lines:
             whole, partial = [bytes(partial), *lines[:-1]], bytearray(lines[-1])
             yield from (jsontext.encodable(jsontext.as_text(line)) + "\n" for line in whole)

@@ -195,7 +195,7 @@ class Tail:
             lines[0] = b""
         chunk = layout.parse_lines(lines, mark.line)
         if len(rest) >= layout.MAX_DOCUMENT and not skipping:
-            chunk.problems.append((mark.line + newlines, f"the line is longer than {layout.MAX_DOCUMENT >> 20} MiB"))
+            chunk.problems.append((mark.line + newlines, f"the line is {layout.TOO_LONG}"))
             skipping = True
         elif not skipping:
             # A last line is half-written unless it is a whole object, which no longer line can begin with.
