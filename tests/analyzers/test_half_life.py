@@ -9,7 +9,7 @@ from lifelines import KaplanMeierFitter, WeibullFitter
 
 from spanlife.analyzers.engine import Engine, Policy
 from spanlife.analyzers.halflife.estimate import estimate
-from spanlife.analyzers.halflife.evidence import Evidence
+from spanlife.model.evidence import Evidence
 from spanlife.model.verdicts import Observation
 from tests.support import otlp, simulate
 from tests.support.coverage import SCENARIOS, covered

@@ -31,7 +31,9 @@ def audited(*files, rules=CLAIMS_RULES, per_file=False, **settings):
     """The JSON report, and the runs' summaries."""
     runs = []
     watcher = audit.Watcher(judged=runs.append)
-    report = audit.audit([File(str(file)) for file in files], rules, config.load(**settings), per_file, watcher)
+    report = audit.audit(
+        [File(str(file)) for file in files], rules, config.load(**settings), audit.Options(per_file), watcher
+    )
     return msgspec.json.decode(msgspec.json.encode(report)), runs
 
 

@@ -6,6 +6,7 @@ windows. *Observed time* advances with it except across gaps, which are our own 
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from spanlife.analyzers.fleet.reporting import Snapshot
 from spanlife.analyzers.fleet.windows import Windows
 from spanlife.analyzers.journal import Journal
 from spanlife.analyzers.judge import Judge
+from spanlife.analyzers.probes.base import Probe
 from spanlife.analyzers.rules.base import Rule
 from spanlife.model.records import Batch, Part
 from spanlife.model.report import Books, Transition
@@ -34,6 +36,10 @@ class Policy:
     windows: Mapping[str, float] = field(default_factory=lambda: {"1h": 3600.0, "24h": 86_400.0})
     max_cohorts: int = 500
     resolve_after: float = 900
+    probes: Sequence[Probe] = ()
+    workflow_length: int | None = None
+    cohort: Callable[[RunSummary], str] = attrgetter("cohort")
+    """The name that a closed run is counted under."""
 
 
 class Progress(Struct):
@@ -44,10 +50,10 @@ class Progress(Struct):
 
 class Engine:
     def __init__(self, rules: Sequence[Rule], policy: Policy) -> None:
-        self._rules = {rule.name: rule for rule in rules}
+        self._policy = policy
+        self.use(rules)
         self._progress = Progress()
         self._assembler = Assembler(policy.runs, self._progress.books)
-        self._judge = Judge(rules)
         self._cohorts = Cohorts(policy.max_cohorts)
         self._windows = Windows(policy.windows)
         self._alerts = Alerts(policy.resolve_after)
@@ -66,6 +72,11 @@ class Engine:
             "transitions": self._alerts.past,
         }
         """The tables of stored state, by name."""
+
+    def use(self, rules: Sequence[Rule]) -> None:
+        """Judge by these rules from now on. Runs that are open are judged afresh."""
+        self._rules = {rule.name: rule for rule in rules}
+        self._judge = Judge(rules, self._policy.probes)
 
     def apply(self, batch: Batch, time: float) -> list[Transition]:
         """Take one entry of a live log. Returns the alerts that changed state."""
@@ -111,6 +122,8 @@ class Engine:
     def snapshot(self) -> Snapshot:
         return Snapshot(
             rules=list(self._rules.values()),
+            probes=self._policy.probes,
+            workflow_length=self._policy.workflow_length,
             tallies={name: tally.copy() for name, tally in self._cohorts.tallies.items()},
             windows=dict(self._windows.fits),
             books=msgspec.structs.replace(self._progress.books),
@@ -137,7 +150,11 @@ class Engine:
 
     def _close(self, closing: Closing) -> RunSummary | None:
         self._unjudged.pop(closing.run, None)
-        return None if closing.content is None else self._judge.close(closing.run, closing.content, closing.complete)
+        if closing.content is None:
+            return None
+        summary = self._judge.close(closing.run, closing.content, closing.complete)
+        summary.cohort = self._policy.cohort(summary)
+        return summary
 
     def _count(self, closings: Iterable[Closing]) -> Iterable[RunSummary]:
         for closing in closings:

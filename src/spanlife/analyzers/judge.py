@@ -1,13 +1,15 @@
-"""Applies the rules to runs: to open ones for what is already certain, and to closed ones for the verdict."""
+"""Applies the rules to open runs for what is already certain, and rules and probes to closed ones for the verdict."""
 
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from spanlife.analyzers.assembly.certainty import certain
 from spanlife.analyzers.assembly.run import Run
+from spanlife.analyzers.observation import Counted, Sight
+from spanlife.analyzers.probes.base import Probe, Scene
 from spanlife.analyzers.rules.base import AnyCheck, Rule
 from spanlife.model.messages import Content
-from spanlife.model.verdicts import Finding, Observation, Reason, RuleResult, RunSummary, Verdict
+from spanlife.model.verdicts import Finding, RuleResult, RunSummary, Verdict
 
 
 class Fold:
@@ -31,8 +33,8 @@ class Fold:
 
 
 class Judge:
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = rules
+    def __init__(self, rules: Sequence[Rule], probes: Sequence[Probe]) -> None:
+        self._rules, self._probes = rules, probes
         self._folds: WeakKeyDictionary[Run, Fold] = WeakKeyDictionary()
 
     def advance(self, run: Run) -> dict[str, list[Finding]]:
@@ -47,17 +49,24 @@ class Judge:
         checks = self._fold(run).checks
         for check in checks:
             check.finish(complete)
-        counted = [check for check in checks if check.rule.counted]
-        if any(check.findings for check in counted):
+        scene = Scene(run.steps, content.transcript, run.continued, complete, checks)
+        readings = [probe.read(scene) for probe in self._probes]
+        rules = [check for check in checks if check.rule.counted]
+        probes = [reading for probe, reading in zip(self._probes, readings, strict=True) if probe.fail]
+        counted = [Counted(each.findings, each.blind, each.rule.located, each.rule.needs_args) for each in rules]
+        counted += [Counted(reading.findings, reading.blind) for reading in probes]
+        sight = Sight(counted, run.steps, run.continued, complete)
+        if sight.findings:
             verdict = Verdict.FAIL
-        elif not complete or run.continued or any(check.doubt for check in counted):
+        elif not complete or run.continued or any(each.doubt for each in rules) or any(each.blind for each in probes):
             verdict = Verdict.UNKNOWN
         else:
             verdict = Verdict.PASS
+        lead = run.lead
         return RunSummary(
             run_id=run.id,
             cohort=run.cohort,
-            service=run.lead.service,
+            service=lead.service,
             verdict=verdict,
             steps=len(run.steps),
             complete=complete,
@@ -67,9 +76,12 @@ class Judge:
                 for check in checks
                 if check.findings or check.blind
             ],
-            observation=_observe(counted, run, complete) if counted else None,
+            observation=sight.observe(sight.findings) if counted else None,
             outcome=run.outcome,
             content=content,
+            readings=readings,
+            blame=sight.blame(run.id),
+            named=bool(lead.agent or lead.service),
         )
 
     def _fold(self, run: Run) -> Fold:
@@ -82,27 +94,3 @@ class Judge:
 
 def _position(finding: Finding) -> int:
     return finding.step or 0
-
-
-def _observe(checks: Sequence[AnyCheck], run: Run, complete: bool) -> Observation:
-    """A step counts as survived only if a failure there would have been seen.
-
-    Otherwise a run that hides its failures would still lend the fit its successes, and inflate the half-life.
-    """
-    steps = run.steps
-    findings = [finding for check in checks for finding in check.findings]
-    no_args = bool(steps and steps[0].args_gap) and all(step.args_gap for step in steps)
-    if run.continued or (no_args and any(check.rule.needs_args for check in checks)):
-        return Observation(0, censored=True, unfitted=bool(findings))
-    blind = len(steps) + 1
-    for check in checks:
-        if check.blind and (check.rule.located or check.blind.reason is not Reason.INCOMPLETE):
-            blind = min(blind, check.blind.step)
-    first = min((finding.step for finding in findings if finding.step), default=None)
-    if first is not None and first <= blind:
-        return Observation(first, failed=True)
-    if blind <= len(steps):
-        return Observation(max(blind - 1, 0), censored=True, unfitted=bool(findings))
-    if not complete:
-        return Observation(len(steps), unsettled=not all(check.rule.located for check in checks))
-    return Observation(len(steps), omitted=bool(findings))

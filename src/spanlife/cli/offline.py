@@ -2,15 +2,26 @@
 
 import sys
 from contextlib import ExitStack, redirect_stdout
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from spanlife.cli.options import ConfigFile, Json, NoDefaultRules, RulesFile, RunScope
+from spanlife.cli.options import (
+    OUT,
+    By,
+    ConfigFile,
+    GateOn,
+    Json,
+    NoDefaultRules,
+    Out,
+    RulesFile,
+    RunScope,
+    WorkflowLength,
+)
 from spanlife.model.errors import InputError
 
+SUGGESTED = "rules_suggested.py"
 Paths = Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, globs, or - for standard input.")]
 PerFile = Annotated[bool, Option("--per-file", help="Keep runs in different files apart, even if ids match.")]
 
@@ -18,41 +29,76 @@ PerFile = Annotated[bool, Option("--per-file", help="Keep runs in different file
 def audit(
     paths: Paths,
     rules: RulesFile = None,
+    suggest_rules: Annotated[
+        bool, Option("--suggest-rules", help=f"Find the rules that the runs keep, write {SUGGESTED}, and use them.")
+    ] = False,
+    min_confidence: Annotated[
+        float, Option(metavar="SHARE", min=0.5, max=1, help="How often a suggested rule must have held.")
+    ] = 0.9,
     no_default_rules: NoDefaultRules = False,
+    workflow_length: WorkflowLength = None,
+    min_half_life: Annotated[
+        float | None, Option(metavar="N", help="Exit with 1 unless the half-life reaches this.")
+    ] = None,
+    gate_on: Annotated[GateOn, Option(help="What --min-half-life is held against.")] = GateOn.ESTIMATE,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The agent's name, by which results are compared.")
+    ] = None,
+    by: By = None,
     run_scope: RunScope = None,
     per_file: PerFile = False,
     config: ConfigFile = None,
-    out: Annotated[Path, Option(metavar="DIR", help="Where the report is saved.")] = Path(".spanlife"),
+    out: Out = OUT,
     runs_out: Annotated[Path | None, Option(metavar="FILE", help="Write each run's verdict and findings.")] = None,
     json: Json = False,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only errors and a failed gate.")] = False,
 ) -> None:
-    """Judge logs and trace files, and measure the half-life."""
+    """Judge logs and trace files: the half-life, where runs broke, and what to fix first."""
     from spanlife.cli import output, progress
     from spanlife.collector.files.paths import expand
-    from spanlife.pipeline import audit, rulebook
+    from spanlife.pipeline import audit, results, rulebook
     from spanlife.pipeline.config import load
+    from spanlife.pipeline.mining import Suggester
     from spanlife.sinks import files
 
-    settings = load(config, rules=rules, default_rules=False if no_default_rules else None, run_scope=run_scope)
-    inputs = expand(paths)
+    settings = load(
+        config,
+        rules=rules,
+        default_rules=False if no_default_rules else None,
+        run_scope=run_scope,
+        workflow_length=workflow_length,
+    )
+    tell = (lambda _: None) if quiet else output.note
+    # `--suggest-rules mine.py` names the file to write. An option cannot have an optional value, so it is a path.
+    suggestions = next((path for path in paths if path.endswith(".py")), None) if suggest_rules and paths[1:] else None
+    inputs = expand(path for path in paths if path != suggestions)
     if runs_out and runs_out.resolve() in (Path(file.path).resolve() for file in inputs):
         raise InputError(f"{runs_out}: --runs-out would overwrite this input")
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # rules may print
-        in_force = rulebook.in_force(settings.rules, settings.default_rules)
+        own = rulebook.load(settings.rules) if settings.rules else []
+        miner = Suggester(Path(suggestions or SUGGESTED), min_confidence, own, settings.default_rules, tell)
+        options = audit.Options(per_file, name, by.value if by else None, miner if suggest_rules else None)
         lines = stack.enter_context(files.replacing(runs_out)) if runs_out else None
         watcher = stack.enter_context(progress.watching(inputs, lambda run: lines and lines.write(files.run_line(run))))
-        report = audit.audit(inputs, in_force, settings, per_file, watcher)
-    output.show(report, json)
-    saved = out / f"audit-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z.json"
+        report = audit.audit(inputs, rulebook.completed(own, settings.default_rules), settings, options, watcher)
+    report = results.gated(report, min_half_life, gate_on.value)
+    report.comparisons, repeated = results.against_history(report, out, tell)
+    if json or not quiet:
+        output.show(report, json)
+    if repeated:
+        tell(f"The previous result for {', '.join(repeated[:3])} has the same counts: no detectable change.")
     try:
-        with files.replacing(saved) as file:
-            file.write(files.report_json(report))
+        saved = results.save(report, out)
     except InputError as error:
         output.note(f"The report was not saved: {error}")
     else:
         if not json:
-            output.note(f"Saved as {saved}")
+            tell(f"Saved as {saved}")
+    if report.gate and not report.gate.passed:
+        if json or quiet:
+            output.note(f"The gate failed: {report.gate.reason}.")
+        raise Exit(1)
 
 
 def inspect(
@@ -71,7 +117,6 @@ def inspect(
     from spanlife.pipeline.config import load
 
     listing = Listing(run, limit, json)
-    report = audit.audit(
-        expand(paths), [], load(config, run_scope=run_scope), per_file, audit.Watcher(judged=listing.add)
-    )
+    settings = load(config, run_scope=run_scope)
+    report = audit.audit(expand(paths), [], settings, audit.Options(per_file), audit.Watcher(judged=listing.add))
     listing.finish(report)

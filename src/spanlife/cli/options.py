@@ -1,9 +1,26 @@
 """Options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+
+class Split(StrEnum):
+    MODEL = "model"
+    VERSION = "version"
+
+
+class GateOn(StrEnum):
+    ESTIMATE = "estimate"
+    LOWER_BOUND = "lower-bound"
+
+
+class Curve(StrEnum):
+    WEIBULL = "weibull"
+    LOGISTIC = "logistic"
+
 
 ConfigFile = Annotated[Path | None, Option("--config", metavar="FILE", help="Settings in TOML. Flags override them.")]
 RulesFile = Annotated[Path | None, Option("--rules", metavar="FILE", help="A Python file with a RULES list.")]
@@ -13,3 +30,9 @@ RunScope = Annotated[
     Option(metavar="conversation|trace", help="Whether traces with one conversation id make one run (the default)."),
 ]
 Json = Annotated[bool, Option("--json", help="Print the report as JSON, and nothing else.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Where results are saved.")]
+OUT = Path(".spanlife")
+WorkflowLength = Annotated[
+    int | None, Option(metavar="N", min=1, help="Give the predicted success and autonomy tier at this many tool calls.")
+]
+By = Annotated[Split | None, Option(help="Keep each model's or each version's runs apart.")]

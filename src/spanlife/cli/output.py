@@ -4,24 +4,47 @@ import shutil
 import sys
 import textwrap
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from rich.console import Console
 
 from spanlife.model.errors import InputError
 from spanlife.model.notes import NOTES
-from spanlife.model.report import FORMAT, Report
+from spanlife.model.report import FORMAT, Books, CohortReport, Comparison, HalfLife, Problem, Report
 from spanlife.model.text import printable
 from spanlife.model.verdicts import RunSummary
 from spanlife.sinks import files, listing, terminal
+from spanlife.sinks.terminal import layout, side_by_side
 
 
 def show(report: Report, as_json: bool) -> None:
     if as_json:
         sys.stdout.buffer.write(files.report_json(report))
     else:
-        console = Console(width=None if sys.stdout.isatty() else 110, highlight=False)
-        print(terminal.render(report, console), end="", flush=True)
+        print(terminal.render(report, _console()), end="", flush=True)
+
+
+def show_comparison(results: Sequence[CohortReport], tests: Sequence[Comparison], as_json: bool) -> None:
+    if as_json:
+        sys.stdout.buffer.write(files.report_json({"format": FORMAT, "results": results, "comparisons": tests}))
+    else:
+        print(layout.render(side_by_side.results(results, tests), _console()), end="")
+
+
+def show_fits(groups: Mapping[str, HalfLife], curve: str, problems: list[Problem], as_json: bool) -> None:
+    books = Books(accepted=sum(fit.runs for fit in groups.values()))
+    books.skip(problems)
+    if as_json:
+        sys.stdout.buffer.write(files.report_json({"format": FORMAT, "curve": curve, "groups": groups, "input": books}))
+    else:
+        print(layout.render([side_by_side.fits(groups)], _console()), end="")
+    if problems:
+        note(f"Rows skipped because they could not be read: {len(problems):,}. The first: {problems[0]}.")
+
+
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else layout.WIDTH, highlight=False)
 
 
 def note(message: str) -> None:

@@ -46,3 +46,7 @@ class Content(Struct):
     missing_tail: bool = False
     notes: set[str] = set()
     """Keys of `spanlife.model.notes.NOTES`."""
+    version: str = ""
+    """The agent's, or else its service's."""
+    task: str = ""
+    """Equal for runs that are attempts at the same task."""

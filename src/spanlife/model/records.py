@@ -58,6 +58,8 @@ class Span(Struct, array_like=True, omit_defaults=True, gc=False):
     output_tokens: int = 0
     response: str = ""
     """The provider's id for the response."""
+    version: str = ""
+    task: str = ""
 
 
 class TracePart(Struct, array_like=True, omit_defaults=True, tag="trace"):
@@ -92,6 +94,8 @@ class LogPart(Struct, array_like=True, omit_defaults=True, tag="log"):
     input_tokens: int = 0
     output_tokens: int = 0
     notes: list[str] = []
+    version: str = ""
+    task: str = ""
 
     @property
     def records(self) -> int:

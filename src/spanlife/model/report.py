@@ -5,10 +5,18 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from spanlife.model.verdicts import Verdict
+from spanlife.model.evidence import Evidence, merged
+from spanlife.model.verdicts import Excerpt, Verdict
 
 FORMAT = 1
 MAX_PROBLEMS = 20
+
+Shape = Literal["perfect", "abandoned", "bimodal", "categorical", "gradient", "unclassified", "not_applicable"]
+Tier = Literal["autonomous", "approval", "suggest", "shadow"]
+FixKind = Literal["structural", "prompt"]
+Basis = Literal["rules", "outcomes"]
+GateOn = Literal["estimate", "lower-bound"]
+Change = Literal["better", "worse", "no detectable change", "not comparable"]
 
 
 class HalfLife(Struct, frozen=True):
@@ -20,10 +28,10 @@ class HalfLife(Struct, frozen=True):
     shape_low: float | None = None
     shape_high: float | None = None
     shape_name: Literal["early failures", "steady", "compounding", "cliff"] | None = None
-    observed: int | None = None
+    observed: int | float | None = None
     """The first length at which model-free success is at most one half."""
     unit: str = "tool calls"
-    longest: int = 0
+    longest: int | float = 0
     """The greatest length with enough runs to speak of."""
     runs: int = 0
     failures: int = 0
@@ -65,6 +73,120 @@ class RuleReport(Struct):
     example: Example | None
 
 
+class Point(Struct, frozen=True):
+    """A probe's score from position `first` to `last`."""
+
+    first: int
+    last: int
+    opportunities: int
+    missed: int
+    score: float
+
+
+class ProbeReport(Struct, frozen=True):
+    name: str
+    shape: Shape
+    halftrace: float | None = None
+    """The position at which the score is half its early level. Only a gradient has one, and only if it gets there."""
+    low: float | None = None
+    high: float | None = None
+    reason: str = ""
+    """Why there is no shape, or no halftrace to a gradient."""
+    score: float | None = None
+    opportunities: int = 0
+    missed: int = 0
+    runs: int = 0
+    """Those with something to score."""
+    runs_flagged: int = 0
+    design_effect: float = 1.0
+    """How many opportunities are worth one independent one, given that those of a run go together."""
+    curve: list[Point] = []
+    example: Example | None = None
+    counted: bool = False
+    experimental: bool = False
+
+
+class Cause(Struct, frozen=True):
+    """Failed runs by the kind of their first failure."""
+
+    category: str
+    title: str
+    runs: int
+    share: float
+    checks: dict[str, int]
+
+
+class Fix(Struct, frozen=True):
+    check: str
+    category: str
+    kind: FixKind
+    advice: str
+    runs: int
+    """Those in which this was the first failure."""
+    runs_saved: int
+    """Those in which it was the only one."""
+    half_life: HalfLife
+    """Refitted as if the check had always held."""
+    evidence: Excerpt
+
+
+class Predictor(Struct, frozen=True):
+    """How a check's findings line up with outcome labels."""
+
+    check: str
+    flagged: int
+    flagged_failed: int
+    others: int
+    others_failed: int
+    precision: float | None
+    recall: float | None
+    p_value: float
+    """Of flagged runs failing this often by chance."""
+
+
+class PassK(Struct, frozen=True):
+    k: int
+    value: float
+    tasks: int
+
+
+class Outcomes(Struct, frozen=True):
+    runs: int
+    failed: int
+    predictors: list[Predictor]
+    pass_k: list[PassK]
+
+
+class Autonomy(Struct, frozen=True):
+    tier: Tier = "shadow"
+    workflow_length: int = 0
+    success: float | None = None
+    success_low: float | None = None
+    success_high: float | None = None
+    untested: bool = True
+    basis: Basis = "rules"
+    limits: dict[Tier, int] = {}
+    """The longest workflow that each tier allows."""
+
+
+class Gate(Struct, frozen=True):
+    passed: bool
+    minimum: float
+    on: GateOn
+    value: float | None
+    reason: str
+
+
+class Comparison(Struct, frozen=True):
+    before: str
+    after: str
+    change: Change
+    half_life_before: HalfLife
+    reason: str = ""
+    p_value: float | None = None
+    probes: dict[str, Change] = {}
+
+
 class CohortReport(Struct):
     name: str
     runs: RunCounts
@@ -73,6 +195,15 @@ class CohortReport(Struct):
     outcome_half_life: HalfLife | None
     rules: list[RuleReport]
     windows: dict[str, HalfLife]
+    probes: list[ProbeReport] = []
+    dominant_probe: str | None = None
+    causes: list[Cause] = []
+    fixes: list[Fix] = []
+    outcomes: Outcomes | None = None
+    autonomy: Autonomy = Autonomy()
+    evidence: Evidence | None = None
+    """The count tables behind `half_life`, which comparisons need."""
+    outcome_evidence: Evidence | None = None
 
 
 class Problem(Struct):
@@ -132,7 +263,26 @@ class Report(Struct, kw_only=True):
     half_life: HalfLife
     outcome_half_life: HalfLife | None
     rules: list[RuleReport]
+    probes: list[ProbeReport] = []
+    dominant_probe: str | None = None
+    causes: list[Cause] = []
+    fixes: list[Fix] = []
+    outcomes: Outcomes | None = None
+    autonomy: Autonomy = Autonomy()
+    gate: Gate | None = None
+    comparisons: list[Comparison] = []
     input: Books = field(default_factory=Books)
     warnings: list[Caveat]
     alerts: list[Transition] = []
     cohorts: list[CohortReport]
+
+    def overall(self, name: str) -> CohortReport:
+        """All cohorts as one."""
+        whole = CohortReport(name=name, windows={}, **{field: getattr(self, field) for field in SHARED_FIELDS})
+        if all(cohort.evidence for cohort in self.cohorts):
+            whole.evidence = merged(cohort.evidence for cohort in self.cohorts)
+            whole.outcome_evidence = merged(cohort.outcome_evidence for cohort in self.cohorts)
+        return whole
+
+
+SHARED_FIELDS = [name for name in CohortReport.__struct_fields__ if name in Report.__struct_fields__]

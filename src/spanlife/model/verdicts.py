@@ -73,6 +73,46 @@ class Observation(Struct):
     """Whether the run ended too early to decide a check with no step."""
 
 
+class Reading(Struct):
+    """What one probe saw in one run."""
+
+    probe: str
+    positions: list[int] = []
+    """Of every opportunity to get it right."""
+    missed: list[int] = []
+    """The positions of those that were missed."""
+    findings: list[Finding] = []
+    reason: str = ""
+    """Why there was nothing to score."""
+    blind: Doubt | None = None
+
+
+class Call(Struct, frozen=True):
+    """A step, short enough to quote."""
+
+    step: int
+    tool: str
+    args: str
+    error: bool
+
+
+class Excerpt(Struct, frozen=True):
+    """A finding, with the steps that show it."""
+
+    run_id: str
+    steps: int
+    finding: Finding
+    calls: list[Call]
+
+
+class Blame(Struct):
+    """Why a run failed."""
+
+    first: Excerpt
+    without: dict[str, Observation]
+    """For each counted check that failed, what the run would have told the fit had that check held."""
+
+
 class RunSummary(Struct):
     run_id: str
     cohort: str
@@ -87,6 +127,16 @@ class RunSummary(Struct):
     """None when no rule in force can fail a run."""
     outcome: bool | None
     content: Content
+    readings: list[Reading] = []
+    blame: Blame | None = None
+    named: bool = True
+    """Whether the cohort is an agent's or a service's name, and not just a file's."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those of rules and of probes."""
+        sources: list[RuleResult | Reading] = [*self.results, *self.readings]
+        return [finding for source in sources for finding in source.findings]
 
 
 class Notice(Struct):

@@ -2,12 +2,14 @@
 
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 
+from spanlife import probes
 from spanlife.analyzers.assembly.assembler import RunPolicy, RunScope
 from spanlife.analyzers.engine import Policy
 from spanlife.analyzers.rules.selectors import suggestion
@@ -43,9 +45,35 @@ class Address:
         self.endpoint = None if text == "off" else Endpoint(host.strip("[]") or "127.0.0.1", int(port))
 
 
+class Probes(Struct, frozen=True, forbid_unknown_fields=True):
+    off: tuple[str, ...] = ()
+    fail: tuple[str, ...] = ()
+    polling: tuple[str, ...] = ()
+    instructions: tuple[dict[str, Any], ...] = ()
+
+    def __post_init__(self) -> None:
+        names = tuple(probe.name for probe in self._all())
+        for name in {*self.off, *self.fail}.difference(names):
+            raise ValueError(f"there is no probe {name!r}{suggestion(name, names)}")
+
+    def in_force(self) -> list[probes.Probe]:
+        return [replace(probe, fail=probe.name in self.fail) for probe in self._all() if probe.name not in self.off]
+
+    def _all(self) -> list[probes.Probe]:
+        return [
+            probes.StateAmnesia(),
+            probes.InstructionDecay(instructions=self.instructions),
+            probes.ToolRepetition(polling=self.polling),
+            probes.PrematureTermination(),
+            probes.NarrationSubstitution(),
+        ]
+
+
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     rules: Path | None = None
     default_rules: bool = True
+    probes: Probes = msgspec.field(default_factory=Probes)
+    workflow_length: _Count | None = None
     run_scope: RunScope = _DEFAULT.runs.scope
     grace: Seconds = Seconds(_DEFAULT.runs.grace)
     conversation_grace: Seconds = Seconds(_DEFAULT.runs.conversation_grace)
@@ -100,7 +128,8 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
             max_open_runs=self.max_open_runs,
             max_open_records=self.max_open_records,
         )
-        return Policy(runs, {name: seconds(name) for name in self.windows}, self.max_cohorts, self.resolve_after)
+        windows = {name: seconds(name) for name in self.windows}
+        return Policy(runs, windows, self.max_cohorts, self.resolve_after, self.probes.in_force(), self.workflow_length)
 
 
 def load(file: Path | None = None, **flags: Any) -> Config:

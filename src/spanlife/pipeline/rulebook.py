@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +15,11 @@ _MODULE = "spanlife_user_rules"
 
 
 def in_force(file: Path | None, defaults: bool = True) -> list[Rule]:
+    return completed(load(file) if file else [], defaults)
+
+
+def completed(rules: list[Rule], defaults: bool = True) -> list[Rule]:
     """Names that repeat are numbered, since results are kept by name."""
-    rules = _load(file) if file else []
     named: dict[str, Rule] = {}
     for rule in with_defaults(rules) if defaults else rules:
         name, copies = rule.name, 1
@@ -32,7 +36,7 @@ def with_defaults(rules: list[Rule]) -> list[Rule]:
     return rules + [rule for rule in (no_loops(), recovers_from_errors()) if type(rule) not in kinds]
 
 
-def _load(file: Path) -> list[Rule]:
+def load(file: Path) -> list[Rule]:
     try:
         source = file.read_bytes()
     except OSError as error:
@@ -48,11 +52,15 @@ def _load(file: Path) -> list[Rule]:
     rules = getattr(module, "RULES", None)
     if not isinstance(rules, list | tuple):
         raise InputError(f"{file}: must define RULES, a list of rules from spanlife.rules")
+    return checked(rules, f"{file}: RULES")
+
+
+def checked(rules: Sequence[object], where: str) -> list[Rule]:
     for index, rule in enumerate(rules):
         if not isinstance(rule, Rule):
             fix = "call it, or wrap a function of your own in custom()" if callable(rule) else "use spanlife.rules"
-            raise InputError(f"{file}: RULES[{index}] is a {type(rule).__name__}, not a spanlife rule; {fix}")
-    return list(rules)
+            raise InputError(f"{where}[{index}] is a {type(rule).__name__}, not a spanlife rule; {fix}")
+    return [rule for rule in rules if isinstance(rule, Rule)]
 
 
 def _explain(file: Path, error: BaseException) -> str:

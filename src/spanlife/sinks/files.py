@@ -10,7 +10,7 @@ from typing import BinaryIO
 import msgspec
 
 from spanlife.model.errors import InputError
-from spanlife.model.report import FORMAT, Report
+from spanlife.model.report import FORMAT
 from spanlife.model.verdicts import RunSummary
 
 
@@ -35,12 +35,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
-def report_json(report: Report) -> bytes:
+def report_json(report: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(report)) + b"\n"
 
 
 def run_line(run: RunSummary) -> bytes:
-    findings = [finding for result in run.results for finding in result.findings]
     line = {
         "format": FORMAT,
         "run_id": run.run_id,
@@ -49,7 +48,7 @@ def run_line(run: RunSummary) -> bytes:
         "steps": run.steps,
         "complete": run.complete,
         "outcome": run.outcome,
-        "findings": sorted(findings, key=lambda finding: finding.step or run.steps + 1),
+        "findings": sorted(run.findings, key=lambda finding: finding.step or run.steps + 1),
         "unknown": [
             {"check": result.rule, "reason": result.doubt.reason, "detail": result.doubt.detail}
             for result in run.results

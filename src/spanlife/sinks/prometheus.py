@@ -18,6 +18,7 @@ class _Collector:
     def collect(self) -> Iterator[Metric]:
         yield from _results(self._status)
         yield from _half_lives(self._status)
+        yield from _probes(self._status)
         yield from _health(self._status)
 
 
@@ -83,6 +84,39 @@ def _half_lives(status: Status) -> Iterator[Metric]:
         yield _family(f"half_life_{name}", ("agent", "window"), documentation, samples)
     yield _family(
         "window_runs", ("agent", "window"), "Runs behind each fit.", ((labels, fit.runs) for labels, fit in fits)
+    )
+
+
+def _probes(status: Status) -> Iterator[Metric]:
+    cohorts = status.report.cohorts
+    probes = [((cohort.name, probe.name), probe) for cohort in cohorts for probe in cohort.probes]
+    for name, field, documentation in (
+        ("opportunities_total", "opportunities", "Opportunities that a probe has scored."),
+        ("missed_total", "missed", "Opportunities that were missed."),
+        ("runs_flagged_total", "runs_flagged", "Closed runs with a missed opportunity."),
+        ("halftrace_steps", "halftrace", "The position at which a falling score is half its early level."),
+        ("halftrace_low_steps", "low", "The lower end of the halftrace's 95% interval."),
+        ("halftrace_high_steps", "high", "The upper end of the halftrace's 95% interval."),
+    ):
+        samples = ((labels, getattr(probe, field)) for labels, probe in probes)
+        yield _family(f"probe_{name}", ("agent", "probe"), documentation, samples)
+    yield _family(
+        "probe_shape",
+        ("agent", "probe", "shape"),
+        "1 for the shape of each probe's curve.",
+        (((*labels, probe.shape), 1) for labels, probe in probes),
+    )
+    yield _family(
+        "probe_dominant",
+        ("agent", "probe"),
+        "1 for the probe that fails soonest.",
+        (((cohort.name, cohort.dominant_probe), 1) for cohort in cohorts if cohort.dominant_probe),
+    )
+    yield _family(
+        "first_failures_total",
+        ("agent", "category"),
+        "Failed runs, by the kind of their first failure.",
+        (((cohort.name, cause.category), cause.runs) for cohort in cohorts for cause in cohort.causes),
     )
 
 

@@ -5,7 +5,7 @@ is unlinked as soon as it is made. Small inputs never leave its cache.
 """
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -35,9 +35,12 @@ _READ = "SELECT first, body FROM ordered CROSS JOIN bodies ON bodies.rowid = par
 class Spill:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        self._ordered = False
+        self.size = 0
         db.executescript(_SCHEMA)
 
-    def add(self, keys: Iterable[str], bodies: Iterable[bytes]) -> None:
+    def add(self, keys: Iterable[str], bodies: Sequence[bytes]) -> None:
+        self.size += sum(map(len, bodies))
         self._db.executemany("INSERT INTO keys VALUES (?)", ((key.encode(),) for key in keys))
         self._db.executemany("INSERT INTO bodies VALUES (?)", ((body,) for body in bodies))
 
@@ -46,8 +49,10 @@ class Spill:
         self._db.execute(_CLAIM, (key.encode(), run.encode(), rank))
 
     def groups(self) -> Iterator[Iterator[bytes]]:
-        """Groups in order of first appearance, each in the order it was added."""
-        self._db.execute(_ORDER)
+        """Groups in order of first appearance, each in the order it was added. Nothing may be added after."""
+        if not self._ordered:
+            self._db.execute(_ORDER)
+            self._ordered = True
         for _, rows in groupby(self._db.execute(_READ), itemgetter(0)):
             yield map(itemgetter(1), rows)
 

@@ -31,6 +31,8 @@ class Log(Source):
         self._ended |= part.ended
         self._messages += part.messages
         content.model = content.model or part.model
+        content.version = content.version or part.version
+        content.task = content.task or part.task
         content.input_tokens += part.input_tokens
         content.output_tokens += part.output_tokens
         content.notes.update(part.notes)

@@ -36,6 +36,7 @@ class Trace(Source):
         """Of the spans that do an agent's work."""
         self._naming: Span | None = None
         self._joining: Span | None = None
+        self._tasking: Span | None = None
         self._tops: list[Span] = []
         """Roots, agent spans and entries into a process, for as long as they could be what wraps the run."""
         self._last_start = 0
@@ -92,6 +93,8 @@ class Trace(Source):
             self._plain &= self.agent in ("", span.agent)
             self._naming = _outer(self._naming, span)
             self.agent = self._naming.agent
+        if span.task:
+            self._tasking = _outer(self._tasking, span)
         joins = span.conversation or (not span.parent and joining.thread(span))
         if joins and _outer(self._joining, span) is span:
             self._joining, self.conversation = span, joining.conversation(span)
@@ -127,6 +130,8 @@ class Trace(Source):
             executed = without_twins(sorted(recorded, key=lambda pair: _order(pair[0])))
             has_tool_spans = any(trace._steps for trace in sources)
             content = joined(executed, has_tool_spans, chain(*(exchanges(trace.spans) for trace in sources)))
+        content.version = first._outermost.version if first._outermost else ""
+        content.task = first._tasking.task if first._tasking else ""
         if whole_conversations and first._opens_midway(content.steps):
             content.missing_head = True
         outermost = first._outermost

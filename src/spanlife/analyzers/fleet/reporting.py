@@ -5,16 +5,25 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from spanlife.analyzers.decisions import autonomy
 from spanlife.analyzers.fleet.caveats import caveats
 from spanlife.analyzers.fleet.tally import Tally
 from spanlife.analyzers.halflife.estimate import estimate
+from spanlife.analyzers.probes.base import Probe
+from spanlife.analyzers.probes.scores import Scores
+from spanlife.analyzers.probes.shape import describe, dominant
 from spanlife.analyzers.rules.base import Rule
-from spanlife.model.report import Books, CohortReport, HalfLife, Report, Transition
+from spanlife.model.report import SHARED_FIELDS, Books, CohortReport, HalfLife, Report, Transition
+
+_DIAGNOSED = 10
+"""Each fix costs a refit, so only this many of the largest cohorts get their own."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
     rules: Sequence[Rule]
+    probes: Sequence[Probe]
+    workflow_length: int | None
     tallies: dict[str, Tally]
     windows: dict[str, dict[str, HalfLife]]
     books: Books
@@ -23,37 +32,59 @@ class Snapshot:
     firing: list[Transition]
 
     def report(self, fit: bool = True) -> Report:
-        """Without `fit`, only the scheduled fits are given, under each cohort's `windows`."""
+        """Without `fit`, nothing that needs a half-life is worked out; the scheduled fits are under `windows`."""
         total = Tally()
         for tally in self.tallies.values():
             total.merge(tally)
-        whole = self._cohort("", total, fit)
+        whole = self._cohort("", total, fit, fixes=True)
+        largest = sorted(self.tallies, key=lambda name: (-self.tallies[name].runs.total, name))[:_DIAGNOSED]
         report = Report(
-            runs=whole.runs,
+            **{name: getattr(whole, name) for name in SHARED_FIELDS},
             open_runs=self.open_runs,
-            tool_calls=whole.tool_calls,
-            half_life=whole.half_life,
-            outcome_half_life=whole.outcome_half_life,
-            rules=whole.rules,
             input=self.books,
             warnings=[],
             alerts=self.alerts,
             cohorts=[
-                self._cohort(name, tally, fit) for name, tally in sorted(self.tallies.items()) if tally.runs.total
+                self._cohort(name, tally, fit, fixes=name in largest)
+                for name, tally in sorted(self.tallies.items())
+                if tally.runs.total
             ],
         )
         report.warnings = list(caveats(report, total, self.rules))
         return report
 
-    def _cohort(self, name: str, tally: Tally, fit: bool) -> CohortReport:
-        labelled = fit and tally.outcomes.runs
-        return CohortReport(
+    def _cohort(self, name: str, tally: Tally, fit: bool, fixes: bool) -> CohortReport:
+        probes = [
+            replace(
+                describe(probe.name, tally.probes.get(probe.name) or Scores()),
+                counted=probe.fail,
+                experimental=probe.experimental,
+            )
+            for probe in self.probes
+        ]
+        checks: dict[str, Rule | Probe] = {each.name: each for each in self.rules}
+        checks |= {each.name: each for each in self.probes if each.name not in checks}
+        report = CohortReport(
             name=name,
             runs=tally.runs,
             tool_calls=tally.tool_calls,
-            half_life=estimate(tally.evidence) if fit else HalfLife(),
-            # Failing changes how long a run is, so a label set against the run's own length is confounded.
-            outcome_half_life=replace(estimate(tally.outcomes), confounded=True) if labelled else None,
+            half_life=HalfLife(),
+            outcome_half_life=None,
             rules=tally.rule_reports(self.rules),
             windows=self.windows.get(name, {}),
+            probes=probes,
+            dominant_probe=dominant(probes),
+            causes=tally.causes.grouped(checks),
+            evidence=tally.evidence,
+            outcome_evidence=tally.outcomes if tally.outcomes.runs else None,
         )
+        if fit:
+            usual_length = round(tally.tool_calls / max(tally.runs.total, 1))
+            report.half_life = estimate(tally.evidence)
+            report.autonomy = autonomy(tally.evidence, tally.outcomes, self.workflow_length, usual_length)
+            report.fixes = tally.causes.fixes(checks) if fixes else []
+            report.outcomes = tally.labels.report(checks)
+            if tally.outcomes.runs:
+                # Failing changes how long a run is, so a label set against the run's own length is confounded.
+                report.outcome_half_life = replace(estimate(tally.outcomes), confounded=True)
+        return report

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from spanlife.analyzers.halflife.evidence import Evidence
+from spanlife.analyzers.fleet.causes import Causes
+from spanlife.analyzers.fleet.outcomes import Labels
+from spanlife.analyzers.probes.scores import Scores
 from spanlife.analyzers.rules.base import Rule
+from spanlife.model.evidence import Evidence
 from spanlife.model.report import Example, RuleReport, RunCounts
 from spanlife.model.verdicts import Reason, RuleResult, RunSummary, Verdict
 
@@ -51,6 +54,9 @@ class Tally(Struct, omit_defaults=True):
     notes: dict[str, int] = {}
     tools: set[str] = set()
     services: set[str] = set()
+    probes: dict[str, Scores] = {}
+    causes: Causes = field(default_factory=Causes)
+    labels: Labels = field(default_factory=Labels)
 
     def add(self, run: RunSummary) -> None:
         counts = self.runs
@@ -64,8 +70,12 @@ class Tally(Struct, omit_defaults=True):
             self.rules.setdefault(result.rule, RuleTally()).add(result, run.run_id)
         if run.observation:
             self.evidence.observe(run.observation)
+            self.causes.add(run.observation, run.blame)
+        for reading in run.readings:
+            (self.probes.get(reading.probe) or self.probes.setdefault(reading.probe, Scores())).add(reading, run.run_id)
         if run.outcome is not None:
             self.outcomes.label(run.steps, run.outcome)
+            self.labels.add(run)
         _add(self.notes, dict.fromkeys(run.content.notes, 1))
         if len(self.tools) < MAX_NAMES:
             self.tools |= run.tools if len(run.tools) < MAX_NAMES else set(sorted(run.tools)[:MAX_NAMES])
@@ -80,6 +90,10 @@ class Tally(Struct, omit_defaults=True):
             self.rules.setdefault(name, RuleTally()).merge(tally)
         self.evidence.merge(other.evidence)
         self.outcomes.merge(other.outcomes)
+        for name, scores in other.probes.items():
+            self.probes.setdefault(name, Scores()).merge(scores)
+        self.causes.merge(other.causes)
+        self.labels.merge(other.labels)
         _add(self.notes, other.notes)
         self.tools |= other.tools
         self.services |= other.services

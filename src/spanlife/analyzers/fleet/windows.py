@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec import Struct
 
 from spanlife.analyzers.halflife.estimate import estimate
-from spanlife.analyzers.halflife.evidence import Evidence
 from spanlife.analyzers.journal import Journal
+from spanlife.model.evidence import Evidence
 from spanlife.model.report import HalfLife
 from spanlife.model.verdicts import Observation
 

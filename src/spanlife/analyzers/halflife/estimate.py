@@ -1,41 +1,73 @@
 """From count tables to what may be said about the half-life. Only lengths that were observed count."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import ceil, floor, inf, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from spanlife.analyzers.halflife.evidence import Evidence
 from spanlife.analyzers.halflife.observed import at_least, contradicts, dense, isotonic, kaplan_meier
 from spanlife.analyzers.halflife.weibull import LONGEST, Array, Cause, Curves, fit
+from spanlife.analyzers.statistics import Z_99, wilson
+from spanlife.model.evidence import Evidence
 from spanlife.model.report import HalfLife
 
 MIN_RUNS = 5
 """Five passes out of five are the fewest that rule out even odds at the 5% level."""
 MIN_FAILURES = 3
 _MISFIT_GAP, _GAP_Z = 0.05, 2.576
-_QUITTING_Z = 2.326
 _STEADY = (0.75, 4 / 3)
 _CLIFF = 4
+_BAND_POINTS = 48
+
+
+class Success(NamedTuple):
+    """At lengths 1, 2, ... as far as they were tested, with 95% limits."""
+
+    value: Array
+    low: Array
+    high: Array
+
+
+_Tables = tuple[tuple[tuple[int, int], ...], ...]
 
 
 def estimate(evidence: Evidence) -> HalfLife:
-    tables = tuple(tuple(sorted(table.items())) for table in evidence.tables)
     left_out = round(evidence.censored / evidence.runs, 4) if evidence.runs else 0.0
-    half_life = replace(_estimate(tables, evidence.unsettled > 0), runs=evidence.runs, left_out=left_out)
-    if half_life.status == "at_least" and evidence.unfitted >= 2 * half_life.failures + MIN_FAILURES:
-        return replace(half_life, status="none", value=None)  # the runs that could be fitted are not the failing kind
+    half_life = replace(_estimate(_frozen(evidence), evidence.unsettled > 0), runs=evidence.runs, left_out=left_out)
+    if half_life.status == "at_least" and _misses_failures(evidence, half_life):
+        return replace(half_life, status="none", value=None)
     return half_life
 
 
-@lru_cache(maxsize=1024)  # windows, cohorts and the total often hold the same runs
-def _estimate(tables: tuple[tuple[tuple[int, int], ...], ...], unsettled: bool) -> HalfLife:
-    size = max((table[-1][0] for table in tables if table), default=0)
-    if not size:
-        return HalfLife()
+def success(evidence: Evidence) -> Success:
+    half_life = estimate(evidence)
+    if not half_life.longest or _misses_failures(evidence, half_life):
+        return Success(*np.zeros((3, 0)))
     with np.errstate(over="ignore", under="ignore"):
-        return _Sample(*(dense(dict(table), size) for table in tables)).half_life(unsettled)
+        return _sample(_frozen(evidence)).success(half_life, evidence.unsettled > 0)
+
+
+def _misses_failures(evidence: Evidence, half_life: HalfLife) -> bool:
+    """Whether the runs that could be fitted are not the failing kind."""
+    return evidence.unfitted >= 2 * half_life.failures + MIN_FAILURES
+
+
+def _frozen(evidence: Evidence) -> _Tables:
+    return tuple(tuple(sorted(table.items())) for table in evidence.tables)
+
+
+@lru_cache(maxsize=1024)  # windows, cohorts and the total often hold the same runs
+def _estimate(tables: _Tables, unsettled: bool) -> HalfLife:
+    with np.errstate(over="ignore", under="ignore"):
+        return _sample(tables).half_life(unsettled) if any(tables) else HalfLife()
+
+
+@lru_cache(maxsize=4)
+def _sample(tables: _Tables) -> "_Sample":
+    size = max(table[-1][0] for table in tables if table)
+    return _Sample(*(dense(dict(table), size) for table in tables))
 
 
 class _Sample:
@@ -52,7 +84,7 @@ class _Sample:
         self.observed = self.located * isotonic(failed_by, self.tried)
 
     def half_life(self, unsettled: bool) -> HalfLife:
-        longest = self._longest()
+        longest = _reach(self._followed())
         crossing = self.observed.crossing()
         failures = int(self.failed_at.sum() + self.failed_by.sum())
         nothing = HalfLife(
@@ -63,11 +95,10 @@ class _Sample:
         )
         if not longest:
             return nothing
-        # Runs that ended too early to show a failure with no step cannot vouch for any length.
-        vouched = min(longest, _reach(at_least(self.tried))) if unsettled else longest
+        vouched = self._vouched(longest, unsettled)
         if not failures:
             return _lower_bound(nothing, vouched, 1)
-        best, around = fit(self._causes())
+        best, around = self._fit
         if self._misfits(best, longest):
             nothing = replace(nothing, curve_fits=False)
             low, value, high = (float(self.observed.crossing(side) or inf) for side in (-1, 0, 1))
@@ -88,9 +119,43 @@ class _Sample:
             low=round(float(low), 2),
             high=round(float(high), 2) if high < LONGEST else None,
         )
-        return _with_shape(found, best, around) if found.curve_fits else found
+        shapes = np.append(best.shapes, around.shapes)
+        return with_shape(found, shapes[0], shapes.min(), shapes.max()) if found.curve_fits else found
 
-    def _causes(self) -> list[Cause]:
+    def success(self, half_life: HalfLife, unsettled: bool) -> Success:
+        """From the fitted curve where that may be trusted, and otherwise as observed."""
+        lengths = self.lengths[: self._vouched(int(half_life.longest), unsettled)]
+        if not len(lengths):
+            return Success(lengths, lengths, lengths)
+        best = None
+        if half_life.curve_fits and half_life.failures >= MIN_FAILURES:
+            best, around = self._fit
+            knots = np.geomspace(1, lengths[-1] + 1, _BAND_POINTS)
+            hazards = np.array([np.append(best.total_hazard(knot), around.total_hazard(knot)) for knot in knots])
+            logs = np.log(np.maximum([hazards[:, 0], hazards.max(axis=1), hazards.min(axis=1)], 1e-300))
+            value, low, high = (np.exp(-np.exp(np.interp(np.log(lengths), np.log(knots), line))) for line in logs)
+        else:
+            value = self.observed.success[: len(lengths)].copy()
+            low, high = wilson(value, self._worth()[: len(lengths)])
+        unseen = min(self._shortest(best, half_life.value or lengths[-1]), len(lengths)) - 1
+        value[:unseen], low[:unseen], high[:unseen] = value[unseen], low[unseen], 1
+        return Success(value, np.minimum.accumulate(low), high)
+
+    def _worth(self) -> Array:
+        """At each length, how many independent trials the observed success is worth."""
+        success, variance = self.observed.success, self.observed.variance
+        followed = self._followed()
+        if self.failed_by.any():
+            followed = np.minimum(followed, np.where(success < 1, inf, self.tried[success == 1].sum()))
+        worth: Array = np.where(variance * success > 0, (1 - success) / np.maximum(variance * success, 1e-300), inf)
+        return np.maximum(np.minimum(worth, followed), 1)
+
+    def _vouched(self, longest: int, unsettled: bool) -> int:
+        """Runs that ended too early to show a failure with no step cannot vouch for any length."""
+        return min(longest, _reach(at_least(self.tried))) if unsettled else longest
+
+    @cached_property
+    def _fit(self) -> tuple[Curves, Curves]:
         lengths, causes = self.lengths, []
         for failures, survivors, after in (
             (self.failed_at, self.survived, lengths - 1),
@@ -99,14 +164,15 @@ class _Sample:
             if failures.any():
                 failed, lived = failures > 0, survivors > 0
                 causes.append(Cause(after[failed], lengths[failed], failures[failed], lengths[lived], survivors[lived]))
-        return causes
+        return fit(causes)
 
-    def _longest(self) -> int:
-        """The greatest length to which enough runs were followed, counting those that failed on the way."""
+    def _followed(self) -> Array:
+        """How many runs were followed to each length, counting those that failed on the way."""
         if not self.at_risk.any():
-            return _reach(at_least(self.tried))
+            return at_least(self.tried)
         alive = np.concatenate([[1.0], self.located.success[:-1]])
-        return _reach(self.at_risk / np.maximum(alive, 1e-300))
+        followed: Array = self.at_risk / np.maximum(alive, 1e-300)
+        return followed
 
     def _shortest(self, best: Curves | None, half_life: float) -> int:
         """A pass or fail at one length says little of shorter ones, unless failures with a step carry the curve."""
@@ -136,7 +202,7 @@ class _Sample:
         logs = np.log(self.lengths)
         variance = np.average((logs - np.average(logs, weights=failed + passed)) ** 2, weights=failed + passed)
         gap = np.average(logs, weights=passed) - np.average(logs, weights=failed)
-        return bool(gap > 1e-9 + _QUITTING_Z * sqrt(variance * (1 / failed.sum() + 1 / passed.sum())))
+        return bool(gap > 1e-9 + Z_99 * sqrt(variance * (1 / failed.sum() + 1 / passed.sum())))
 
 
 def _reach(runs: Array) -> int:
@@ -147,9 +213,9 @@ def _lower_bound(nothing: HalfLife, length: int, shortest: int) -> HalfLife:
     return replace(nothing, status="at_least", value=float(length)) if length >= shortest else nothing
 
 
-def _with_shape(found: HalfLife, best: Curves, around: Curves) -> HalfLife:
-    shape, shapes = float(best.shapes[0]), around.shapes
-    low, high = min(shape, float(shapes.min())), max(shape, float(shapes.max()))
+def with_shape(found: HalfLife, shape: float, low: float, high: float) -> HalfLife:
+    """The shape is named only where its interval supports that."""
+    shape, low, high = float(shape), float(low), float(high)
     found = replace(found, shape=round(shape, 3), shape_low=round(low, 3), shape_high=round(high, 3))
     if _STEADY[0] <= low and high <= _STEADY[1]:
         return replace(found, shape_name="steady")

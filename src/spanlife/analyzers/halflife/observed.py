@@ -5,10 +5,10 @@ from math import sqrt
 
 import numpy as np
 
-from spanlife.analyzers.halflife.evidence import Table
 from spanlife.analyzers.halflife.weibull import Array
+from spanlife.analyzers.statistics import Z_95, Z_99
+from spanlife.model.evidence import Table
 
-_Z_95, _Z_99 = 1.959964, 2.326348
 _MAX_GROUPS, _EXPECTED_PER_GROUP = 10, 5
 
 
@@ -37,7 +37,7 @@ class Observed:
     def crossing(self, side: int = 0) -> int | None:
         """The first length at which success, or its lower (-1) or upper (+1) 95% limit, is at most one half."""
         success = np.clip(self.success, 1e-12, 1 - 1e-12)
-        spread = np.minimum(_Z_95 * np.sqrt(self.variance) / -np.log(success), 50)
+        spread = np.minimum(Z_95 * np.sqrt(self.variance) / -np.log(success), 50)
         crossed = np.flatnonzero(success ** np.exp(-side * spread) <= 0.5 + 1e-9)
         return int(crossed[0]) + 1 if crossed.size else None
 
@@ -78,5 +78,5 @@ def contradicts(failures: Array, trials: Array, chance: Array) -> bool:
     freedom = int(usable.sum()) - 2
     if freedom < 1:
         return False
-    critical = freedom * (1 - 2 / (9 * freedom) + _Z_99 * sqrt(2 / (9 * freedom))) ** 3  # Wilson and Hilferty
+    critical = freedom * (1 - 2 / (9 * freedom) + Z_99 * sqrt(2 / (9 * freedom))) ** 3  # Wilson and Hilferty
     return bool((excess[usable] ** 2 / variance[usable]).sum() > critical)

@@ -117,6 +117,10 @@ class Curves:
         hazard: Array = np.exp(np.minimum(a + k * np.log(np.maximum(lengths, 1e-300))[:, None], 600))
         return hazard
 
+    def total_hazard(self, length: float) -> Array:
+        total: Array = self.hazards(np.array([length])).sum(axis=1)
+        return total
+
     @cached_property
     def half_lives(self) -> Array:
         bound = np.full(len(self.parameters), log(LONGEST) + 1)

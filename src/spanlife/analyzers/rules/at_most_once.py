@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, continues
 from spanlife.analyzers.rules.selectors import Key, Tools
+from spanlife.model.report import FixKind
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import Doubt
 
@@ -20,6 +21,13 @@ class AtMostOnce(Rule):
     @property
     def needs_args(self) -> bool:
         return bool(self.key.paths)
+
+    @property
+    def subject(self) -> Tools:
+        return self.action
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "structural", f"Make {self.action} idempotent{self.key.clause('per')}: answer a repeat without acting."
 
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Generic, Literal, TypeVar, get_args
 
 from spanlife.analyzers.rules.selectors import Tools
+from spanlife.model.report import FixKind
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import Doubt, Finding, Reason
 
@@ -54,6 +55,16 @@ class Rule(ABC):
         """Groups of paths whose values the rule compares, and which must therefore be redacted alike."""
         return []
 
+    @property
+    def subject(self) -> Tools | None:
+        """The tools whose every call is an opportunity to keep or break the rule, if it has such."""
+        return None
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        """How to stop the violations, one of which came at a call to `tool`, or at no call if that is empty."""
+        where = f" in the description of {tool}" if tool else " near the end of the prompt"
+        return "prompt", f"State the rule{where}, with an example: {self.description}"
+
     @abstractmethod
     def start(self, continued: bool) -> "AnyCheck":
         """Begin on a run. If `continued`, the run had earlier steps that the check will not be shown."""
@@ -78,6 +89,11 @@ class Check(ABC, Generic[R]):
 
     def finish(self, complete: bool) -> None:
         """The run has closed: settle what was waiting for its end."""
+
+    @property
+    def debts(self) -> tuple[int, int] | None:
+        """For a rule under which calls make something owed: how many things were, and how many never came."""
+        return None
 
     def fail(self, step: int | None, message: str, related: int | None = None) -> None:
         self.findings.append(Finding(self.rule.name, step, related, message))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, continues, unfinished
 from spanlife.analyzers.rules.selectors import ABSENT, Key, Tools, absent, lookup, unreadable
+from spanlife.model.report import FixKind
 from spanlife.model.steps import BLANKS, Gap, Step, canonical, holds_blank
 from spanlife.model.verdicts import Doubt
 
@@ -28,6 +29,9 @@ class Covers(Rule):
     @property
     def compared(self) -> list[tuple[str, ...]]:
         return list(zip(self.item_key.paths, self.action_key.paths, repeat(self.field or ""), strict=False))
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "structural", f"Loop over the items from {self.source} in code, until each has reached {self.actions}."
 
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)
@@ -68,6 +72,10 @@ class _Check(Check[Covers]):
                 self.fail(None, f"no {self.rule.actions}{self.rule.item_key.show(key)}", related=listed_at)
         if self.continued:
             self.undecided(continues(1))
+
+    @property
+    def debts(self) -> tuple[int, int] | None:
+        return (len(self._listed), len(self.findings)) if self._listed else None
 
     def _list(self, step: Step) -> None:
         for key in self._items(step):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, unfinished
 from spanlife.analyzers.rules.selectors import Key, Tools
+from spanlife.model.report import FixKind
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import Doubt, Reason
 
@@ -27,6 +28,13 @@ class Eventually(Rule):
     def compared(self) -> list[tuple[str, ...]]:
         return list(zip(self.trigger_key.paths, self.then_key.paths, strict=True))
 
+    @property
+    def subject(self) -> Tools:
+        return self.trigger
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "structural", f"Have code call {self.then} after {self.trigger}, or keep the run open until it has."
+
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)
 
@@ -46,6 +54,7 @@ class _Check(Check[Eventually]):
         self._answers: list[Step] = []
         self._unread_answers: list[Step] = []
         self._last: Step | None = None
+        self._triggers = 0
 
     def feed(self, steps: Sequence[Step]) -> None:
         trigger, then, count_errors = self.rule.trigger, self.rule.then, self.rule.count_errors
@@ -65,7 +74,13 @@ class _Check(Check[Eventually]):
                 else:
                     self.undecided(unfinished(trigger.number))
 
+    @property
+    def debts(self) -> tuple[int, int] | None:
+        unanswered = min(sum(map(len, self._waiting.values())), len(self.findings))
+        return (self._triggers, unanswered) if self._triggers else None
+
     def _trigger(self, step: Step) -> None:
+        self._triggers += 1
         key = self.rule.trigger_key.of(step)
         if isinstance(key, Doubt):
             self.blinded(key)

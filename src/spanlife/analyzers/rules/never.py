@@ -6,8 +6,11 @@ from typing import ClassVar
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule
 from spanlife.analyzers.rules.selectors import Predicate, Tools, applies
+from spanlife.model.report import FixKind
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import Doubt
+
+_ANY = Tools("*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +25,14 @@ class Never(Rule):
     @property
     def needs_args(self) -> bool:
         return self.when is not None
+
+    @property
+    def subject(self) -> Tools:
+        return self.action if self.when else _ANY
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        guard = f"Check the arguments of {self.action} in code" if self.when else f"Take {self.action} away"
+        return "structural", f"{guard}, or put it behind an approval."
 
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)

@@ -7,6 +7,7 @@ from typing import Any
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule
 from spanlife.analyzers.rules.repeats import same_call_and_result
+from spanlife.model.report import FixKind
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import Doubt
 
@@ -16,6 +17,9 @@ LONGEST_CYCLE = 4
 @dataclass(frozen=True, kw_only=True)
 class NoLoops(Rule):
     max_repeats: int
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "structural", f"Stop the run, or hand it over, once {tool} has twice returned the same result."
 
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule
 from spanlife.analyzers.rules.repeats import same_call
+from spanlife.model.report import FixKind
 from spanlife.model.steps import Step, canonical
 from spanlife.model.verdicts import Doubt
 
@@ -17,6 +18,9 @@ FUTILE_ATTEMPT = 3
 
 @dataclass(frozen=True, kw_only=True)
 class RecoversFromErrors(Rule):
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "structural", f"Cap retries of {tool} in code, and have its errors say what to do instead."
+
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from spanlife.analyzers.rules.base import AnyCheck, Check, Rule, continues
 from spanlife.analyzers.rules.selectors import Key, Predicate, Tools, applies
+from spanlife.model.report import FixKind
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import Doubt
 
@@ -24,6 +25,15 @@ class Requires(Rule):
     @property
     def compared(self) -> list[tuple[str, ...]]:
         return list(zip(self.action_key.paths, self.before_key.paths, strict=True))
+
+    @property
+    def subject(self) -> Tools:
+        return self.action
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        same = self.action_key.clause("for the same")
+        actions = self.action if len(self.action.patterns) < 3 else f"{tool}, and the rule's other actions,"
+        return "structural", f"Make {actions} refuse to run until {self.before} has succeeded{same}."
 
     def start(self, continued: bool) -> AnyCheck:
         return _Check(self, continued)

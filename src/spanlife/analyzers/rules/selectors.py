@@ -14,6 +14,7 @@ Match = Names | Mapping[str, str] | None
 Predicate = Callable[[dict[str, Any]], object]
 
 ABSENT: Any = object()
+RESULT = "result"
 _REMEMBERED_TOOLS = 10_000
 
 
@@ -72,26 +73,33 @@ def suggestion(wanted: str, known: tuple[str, ...], cutoff: float = 0.5) -> str:
 
 
 class Key:
-    """The argument paths whose values identify what a call acts on."""
+    """The paths whose values identify what a call acts on: arguments, or `result` and what lies under it."""
 
-    def __init__(self, paths: Names) -> None:
+    def __init__(self, paths: Names, meets_result: bool = False) -> None:
+        """`meets_result` is for a key that is compared with a whole result, which has no name to be redacted by."""
         self.paths = _names(paths, "a key")
         self._only = self.paths[0] if len(self.paths) == 1 else None
+        self._quick = None if meets_result else self._only
+        self._meets_result = meets_result
+        self._reads_result = any(path.partition(".")[0] == RESULT for path in self.paths)
 
     @staticmethod
     def pair(match: Match) -> "tuple[Key, Key]":
         """The keys of a rule's first and second tool."""
         if isinstance(match, Mapping):
-            return Key(list(match)), Key(list(match.values()))
+            return Key(list(match), RESULT in match.values()), Key(list(match.values()), RESULT in match)
         key = Key(() if match is None else match)
         return key, key
 
     def of(self, step: Step) -> Hashable | Doubt:
         if step.args_gap:
             return unreadable(step, step.args_gap, "arguments") if self.paths else ()
-        value = step.args.get(self._only)
+        value = step.args.get(self._quick)
         if type(value) is str and value not in BLANKS and ".0" not in value:  # nearly every id
             return value
+        if self._reads_result and RESULT not in step.args:
+            key = self.within({RESULT: step.result, **step.args}, step, "arguments or result")
+            return unreadable(step, step.result_gap, "result") if step.result_gap else key
         return self.within(step.args, step, "arguments")
 
     def within(self, holder: Any, step: Step, what: str) -> Hashable | Doubt:
@@ -101,7 +109,7 @@ class Key:
             value = lookup(holder, path)
             if value is ABSENT or value is None:
                 return absent(step, path, holder, what)
-            if holds_blank(value):
+            if holds_blank(value) or (self._meets_result and _holds_digest(value)):
                 return unreadable(step, Gap.BLANKED, what)
             values.append(canonical(value))
         return values[0] if self._only else tuple(values)

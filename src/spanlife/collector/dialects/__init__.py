@@ -31,7 +31,7 @@ class Dialect(Protocol):
 
 DIALECTS: tuple[Dialect, ...] = (openinference, openllmetry, vercel, strands, adk, pydantic_ai, mcp)
 _MARKERS = frozenset().union(*(dialect.MARKERS for dialect in DIALECTS))
-_MAPPED = {"run_id": genai.CONVERSATION, "agent": genai.AGENT}
+_MAPPED = {"run_id": genai.CONVERSATION, "agent": genai.AGENT, "version": genai.VERSION, "task": genai.TASK}
 
 
 def extract(

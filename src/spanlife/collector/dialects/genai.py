@@ -15,6 +15,7 @@ OPERATION, AGENT, CONVERSATION = "gen_ai.operation.name", "gen_ai.agent.name", "
 TOOL, CALL_ID = "gen_ai.tool.name", "gen_ai.tool.call.id"
 ARGUMENTS, RESULT = "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
 MODEL, INPUT_TOKENS, OUTPUT_TOKENS = "gen_ai.request.model", "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"
+VERSION, TASK = "gen_ai.agent.version", "task.id"
 NOT_GENAI = "none"
 """An operation for spans that look like calls and are not."""
 
@@ -54,6 +55,10 @@ def span(raw: RawSpan) -> Span:
         found.agent = content.name(agent)
     if (conversation := get(CONVERSATION) or get("session.id")) is not None:
         found.conversation = content.name(conversation)
+    if version := get(VERSION) or raw.version:
+        found.version = content.name(version)
+    if (task := get(TASK)) is not None:
+        found.task = content.name(task)
     if kind is _TOOL:
         found.step = _step(raw, start, end)
     elif kind is not _OTHER:

@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 from spanlife.collector.dialects import extract
 from spanlife.collector.files import blocks, layout, paths, protobuf, tables
 from spanlife.collector.formats import FORMATS, Interpreter
 from spanlife.collector.formats.base import Source
 from spanlife.collector.formats.calls import Calls
+from spanlife.collector.loose import Document
 from spanlife.model.errors import InputError
 from spanlife.model.records import Batch
 from spanlife.model.report import Problem
@@ -36,7 +38,7 @@ def read(
     held: list[Problem] = []
     recognised = False
     try:
-        with nullcontext(sys.stdin.buffer) if file == paths.STDIN else Path(file).open("rb") as stream:
+        with _opened(file) as stream:
             for batch, known in _batches(source, blocks.decompressed(stream, on_read)):
                 held += batch.problems
                 if recognised := recognised or known:
@@ -50,6 +52,20 @@ def read(
         raise Unrecognised(held[0] if held else Problem(source.name, 0, "the file holds no records"))
 
 
+def rows(file: str, is_header: Callable[[Document], bool]) -> Iterator[layout.Chunk]:
+    """A file's documents as they stand, for a table that is not a log. Raises InputError if it cannot be read whole."""
+    try:
+        with _opened(file) as stream:
+            content = blocks.decompressed(stream, lambda _: None)
+            yield from _chunks(next(content, b""), content, is_header)
+    except (OSError, blocks.Damaged) as error:
+        raise InputError(f"{file}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _opened(file: str) -> AbstractContextManager[BinaryIO]:
+    return nullcontext(sys.stdin.buffer) if file == paths.STDIN else Path(file).open("rb")
+
+
 def _batches(source: Source, content: Iterator[bytes]) -> Iterator[tuple[Batch, bool]]:
     """Each with whether the file's format is known by then."""
     damage: list[blocks.Damaged] = []
@@ -61,19 +77,19 @@ def _batches(source: Source, content: Iterator[bytes]) -> Iterator[tuple[Batch, 
             for items in protobuf.requests(chain([head], content)):
                 yield extract(items, source.name, 0, source.origin, source.fields), True
         else:
-            for chunk in _chunks(source, head, content):
+            for chunk in _chunks(head, content, Calls(source).recognises):
                 yield interpreter.read(chunk), interpreter.format is not None
     except blocks.Damaged as error:
         damage.append(error)
     yield Batch(problems=[Problem(source.name, 0, str(error)) for error in damage[:1]]), False
 
 
-def _chunks(source: Source, head: bytes, rest: Iterator[bytes]) -> Iterator[layout.Chunk]:
+def _chunks(head: bytes, rest: Iterator[bytes], is_header: Callable[[Document], bool]) -> Iterator[layout.Chunk]:
     if head.startswith(b"PAR1"):
         return tables.parquet_chunks(chain([head], rest))
     text = blocks.as_utf8(head, rest)
     head = next(text, b"")
-    if header := tables.csv_header(head, Calls(source).recognises):
+    if header := tables.csv_header(head, is_header):
         return tables.csv_chunks(chain([head], text), *header)
     return layout.chunks(chain([head], text))
 

@@ -27,15 +27,15 @@ _SPREAD = {
 """Columns such as args.claim_id are gathered into an object."""
 
 
-def csv_header(head: bytes, names_a_tool: Callable[[Document], bool]) -> tuple[int, str] | None:
-    """How many lines precede the header, and the delimiter, if this is a table of tool calls."""
+def csv_header(head: bytes, is_header: Callable[[Document], bool]) -> tuple[int, str] | None:
+    """How many lines precede the header, and the delimiter, if this is a table of the kind wanted."""
     for index, line in enumerate(head.split(b"\n", _TITLE_ROWS)[:_TITLE_ROWS]):
         text = jsontext.as_text(line[:10_000]).strip("\r\0")
         if text.lstrip().startswith(("{", "[")):
             return None
         for delimiter in sorted(_DELIMITERS, key=text.count, reverse=True):
             columns = _columns(next(csv.reader([text.replace("\r", "")], delimiter=delimiter), []))
-            if len(columns) > 1 and names_a_tool(_document(columns, columns)):
+            if len(columns) > 1 and is_header(_document(columns, columns)):
                 return index, delimiter
     return None
 

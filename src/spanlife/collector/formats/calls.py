@@ -57,8 +57,9 @@ class Calls(Format):
             ((type(run) is str and self._parts.get(run)) or self._part(content.name(run), "")).steps.append(step)
             return
         run, service = content.name(run), content.name(record["service"]) if "service" in record else ""
+        task = content.name(record["task"]) if "task" in record else ""
         if run and record.get("trial") is not None:
-            run = f"{run}/{content.name(record['trial'])}"
+            task, run = task or run, f"{run}/{content.name(record['trial'])}"
         event = plain(content.name(record["event"])) if "event" in record else ""
         if "steps" in record and (steps := _steps(record)) is not None:
             part = self._whole_run(line, run, service, steps)
@@ -82,6 +83,9 @@ class Calls(Format):
             raise Unusable(_NO_TOOL)
         part.agent = part.agent or content.name(record.get("agent"))
         part.model = part.model or content.name(record.get("model"))
+        part.task = part.task or task
+        if "version" in record:
+            part.version = part.version or content.name(record["version"])
         if record.get("reward") is not None:
             part.outcome = content.outcome(record["reward"])
 

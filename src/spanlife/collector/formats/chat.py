@@ -27,13 +27,15 @@ class Chat(Format):
         fields = _opened(document)
         about = folded(content.parsed(fields.get("metadata"))) | {k: v for k, v in fields.items() if v is not None}
         run_id = content.name(first(about, *self._mapped("run_id"), *_IDS))
+        task = content.name(first(about, *self._mapped("task"), "taskid", "task"))
         if messages.is_message(document):
             part = LogPart(f"log\0{run_id}" if run_id else f"file\0{self.source.key}", run_id, [], self.source.origin)
             self._add_messages(part, [document])
         elif (conversation := _conversation(fields)) is not None:
             key, fallback = self.whole_run(line)
             run_id = run_id or content.name(about.get("id")) or fallback
-            run_id += "" if about.get("trial") is None else f"/{content.name(about['trial'])}"
+            if about.get("trial") is not None:
+                task, run_id = task or run_id, f"{run_id}/{content.name(about['trial'])}"
             part = LogPart(key, run_id, [], self.source.origin, ended=True)
             prompt, annotations = (
                 messages.text(first(fields, "system", "instructions")),
@@ -45,10 +47,9 @@ class Chat(Format):
             add_usage(part, fields)
         else:
             raise Unusable("no list of messages")
-        part.agent, part.model = (
-            content.name(first(about, *self._mapped("agent"), "agent", "agentname")),
-            content.name(about.get("model")),
-        )
+        part.agent = content.name(first(about, *self._mapped("agent"), "agent", "agentname"))
+        part.version = content.name(first(about, *self._mapped("version"), "agentversion", "version"))
+        part.model, part.task = content.name(about.get("model")), task
         part.outcome = content.outcome(first(folded(about.get("rewardinfo")) | about, "reward"))
         self.batch.parts.append(part)
 

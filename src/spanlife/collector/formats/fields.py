@@ -17,6 +17,8 @@ ALIASES: Mapping[str, Sequence[str]] = {
     "end_time": (),
     "agent": ("agent_name",),
     "model": (),
+    "version": ("agent_version",),
+    "task": ("task_id",),
     "service": ("service_name", "service.name"),
     "trial": (),
     "reward": (),

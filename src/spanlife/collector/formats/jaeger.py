@@ -37,6 +37,7 @@ def _span(span: Document, trace: Document) -> RawSpan:
         content.flag(tags.get("error")) or tags.get("otel.status_code") == "ERROR",
         content.name(tags.get("otel.status_description")),
         [RawEvent(content.name(log.get("event")), log) for log in logs],
+        version=content.name(_tags(process.get("tags")).get("service.version")),
     )
 
 

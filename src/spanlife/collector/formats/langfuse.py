@@ -7,7 +7,7 @@ from spanlife.collector.dialects import genai, history
 from spanlife.collector.dialects.evaluations import EVALUATION, SCORE
 from spanlife.collector.formats.base import Format, Unusable
 from spanlife.collector.loose import Document, first, folded, mapping, objects
-from spanlife.collector.otlp.raw import RawEvent, RawSpan
+from spanlife.collector.otlp.raw import RawEvent, RawSpan, service
 from spanlife.collector.timestamps import nanoseconds
 
 _OPERATIONS = {"TOOL": "execute_tool", "GENERATION": "chat", "AGENT": "invoke_agent"}
@@ -80,6 +80,7 @@ def _span(observation: Document, trace: Document) -> RawSpan:
         boxed = "langsmith.span.kind" in attributes and inner.keys() == {"input"}
         standard |= {genai.ARGUMENTS: inner["input"] if boxed else given, genai.RESULT: answered}
     genai.adopt(attributes, standard)
+    sender, version = service(mapping(content.parsed(metadata.get("resourceAttributes"))))
     return RawSpan(
         content.name(observation.get("traceid") or trace.get("id")),
         content.name(observation.get("id")),
@@ -88,7 +89,8 @@ def _span(observation: Document, trace: Document) -> RawSpan:
         nanoseconds(observation.get("starttime")) or 0,
         nanoseconds(observation.get("endtime") or (kind == "EVENT" and observation.get("starttime"))) or 0,
         attributes,
-        content.name(mapping(content.parsed(metadata.get("resourceAttributes"))).get("service.name")),
+        sender,
         observation.get("level") == "ERROR",
         content.name(observation.get("statusmessage")),
+        version=content.name(observation.get("version") or trace.get("version") or trace.get("release")) or version,
     )

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from spanlife.collector import content, jsontext
-from spanlife.collector.otlp.raw import Attributes, Malformed, RawEvent, RawSpan, hex_id
+from spanlife.collector import jsontext
+from spanlife.collector.otlp.raw import Attributes, Malformed, RawEvent, RawSpan, hex_id, service
 
 _Time = Annotated[int, Meta(ge=0)] | None
 
@@ -108,10 +108,10 @@ def decode(document: Any) -> Iterator[RawSpan | RawEvent]:
     except msgspec.ValidationError as error:
         raise Malformed(f"not OTLP/JSON: {error}") from None
     for resource in (request.resource_spans or request.batches or []) + (request.resource_logs or []):
-        service = content.name(_attributes((resource.resource or _Attributed()).attributes).get("service.name"))
+        sender = service(_attributes((resource.resource or _Attributed()).attributes))
         for scope in resource.scope_spans or resource.scope_logs or resource.instrumentation_library_spans or ():
             for span in scope.spans or ():
-                yield _span(span, service)
+                yield _span(span, *sender)
             for record in scope.log_records or ():
                 yield RawEvent(
                     record.event_name or "",
@@ -123,7 +123,7 @@ def decode(document: Any) -> Iterator[RawSpan | RawEvent]:
                 )
 
 
-def _span(span: _Span, service: str) -> RawSpan:
+def _span(span: _Span, name: str, version: str) -> RawSpan:
     status = span.status or _Status()
     return RawSpan(
         _id(span.trace_id, 16),
@@ -133,13 +133,14 @@ def _span(span: _Span, service: str) -> RawSpan:
         span.start_time_unix_nano or 0,
         span.end_time_unix_nano or 0,
         _attributes(span.attributes),
-        service,
+        name,
         status.code in (2, "2", "STATUS_CODE_ERROR"),
         status.message or "",
         [RawEvent(event.name or "", _attributes(event.attributes)) for event in span.events or ()],
         span.flags or 0,
         span.dropped_attributes_count or 0,
         (_id(span.links[0].trace_id, 16), _id(span.links[0].span_id, 8)) if span.links else None,
+        version,
     )
 
 

@@ -12,8 +12,8 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from spanlife.collector import content, jsontext
-from spanlife.collector.otlp.raw import Attributes, Malformed, RawEvent, RawSpan, Signal, hex_id
+from spanlife.collector import jsontext
+from spanlife.collector.otlp.raw import Attributes, Malformed, RawEvent, RawSpan, Signal, hex_id, service
 
 M = TypeVar("M", bound=Message)
 _STATUS_ERROR = 2
@@ -30,7 +30,7 @@ def decode(signal: Signal, body: bytes) -> Iterator[RawSpan | RawEvent]:
 
 def _spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
     for resource in request.resource_spans:
-        service = content.name(_attributes(resource.resource.attributes).get("service.name"))
+        name, version = service(_attributes(resource.resource.attributes))
         for scope in resource.scope_spans:
             for span in scope.spans:
                 status, events, links = span.status, span.events, span.links
@@ -43,13 +43,14 @@ def _spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
                     span.start_time_unix_nano,
                     span.end_time_unix_nano,
                     _attributes(span.attributes),
-                    service,
+                    name,
                     failed,
                     status.message if failed else "",
                     [RawEvent(event.name, _attributes(event.attributes)) for event in events] if events else [],
                     span.flags,
                     span.dropped_attributes_count,
                     (hex_id(links[0].trace_id, 16), hex_id(links[0].span_id, 8)) if links else None,
+                    version,
                 )
 
 

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from spanlife.collector import content
+
 Signal = Literal["traces", "logs", "metrics"]
 Attributes = dict[str, Any]
 
@@ -41,12 +43,19 @@ class RawSpan(Struct, gc=False):
     """Attributes that the sender's limit left out."""
     link: tuple[str, str] | None = None
     """The trace and span that its first link points to."""
+    version: str = ""
+    """The service's."""
 
     # Set by dialects, for what the conventions have no attribute for.
     dialect: str = ""
     marks: int = 0
     requests: Sequence[Any] = ()
     """Calls that a span which is no chat span was asked to make."""
+
+
+def service(resource: Attributes) -> tuple[str, str]:
+    """Its name and version."""
+    return content.name(resource.get("service.name")), content.name(resource.get("service.version"))
 
 
 def hex_id(raw: bytes, size: int) -> str:

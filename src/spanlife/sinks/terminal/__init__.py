@@ -1,4 +1,4 @@
-"""The report as a summary for people. Users' text enters only through `_text`, never as markup."""
+"""The report as a summary for people."""
 
 from collections.abc import Iterator
 
@@ -6,59 +6,34 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from spanlife.model.report import HalfLife, Report, RuleReport, RunCounts
-from spanlife.model.text import printable
+from spanlife.model.report import Autonomy, Comparison, HalfLife, ProbeReport, Report, RuleReport, RunCounts
+from spanlife.sinks.terminal import diagnosis, layout
+from spanlife.sinks.terminal.layout import describe, text
 
 _MAX_COHORTS, _MAX_EXAMPLES, _MAX_WARNINGS = 8, 5, 8
 
 
 def render(report: Report, console: Console) -> str:
-    """The summary as `console` would print it, without the padding at the ends of lines."""
-    sections = [_headline(report), _rules(report), _examples(report), _cohorts(report), _warnings(report)]
-    spaced = [piece for section in sections if section for piece in (Text(), section)]
-    with console.capture() as captured:
-        console.print(Group(*spaced[1:]))
-    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
+    views = (
+        _headline,
+        _rules,
+        diagnosis.causes,
+        diagnosis.fixes,
+        diagnosis.probes,
+        _examples,
+        diagnosis.outcomes,
+        _cohorts,
+        _warnings,
+    )
+    return layout.render((view(report) for view in views), console)
 
 
 def plain(report: Report) -> str:
-    return render(report, Console(width=110, color_system=None, force_terminal=False))
-
-
-def describe(half_life: HalfLife) -> str:
-    """A half-life in a few words."""
-    value = half_life.value or 0
-    if half_life.status == "none":
-        return "unknown"
-    if half_life.status != "estimate":
-        return f"{'≥' if half_life.status == 'at_least' else '≤'} {value:,.0f} {half_life.unit}"
-    within = half_life.high is not None and half_life.high <= half_life.longest
-    high = f"{half_life.high:,.1f}" if within else f"over {half_life.longest:,}"
-    return f"{value:,.1f} {half_life.unit} (95%: {half_life.low:,.1f} to {high})"
-
-
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
-
-
-def _grid() -> Table:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", overflow="fold")
-    grid.add_column(overflow="fold")
-    return grid
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column(first, overflow="fold")
-    for title in others[:-1]:
-        table.add_column(title, justify="right", no_wrap=True)
-    table.add_column(others[-1], overflow="fold")
-    return table
+    return render(report, Console(width=layout.WIDTH, color_system=None, force_terminal=False))
 
 
 def _headline(report: Report) -> Table:
-    grid, half_life = _grid(), report.half_life
+    grid, half_life = layout.grid(), report.half_life
     grid.add_row("Half-life", Text(describe(half_life), "bold"))
     for note in _notes(half_life):
         grid.add_row("", note)
@@ -70,7 +45,29 @@ def _headline(report: Report) -> Table:
     grid.add_row("Tool calls", f"{report.tool_calls:,}")
     if report.open_runs:
         grid.add_row("Open runs", f"{report.open_runs:,}, not counted yet")
+    if report.autonomy.workflow_length:
+        grid.add_row("Autonomy", _autonomy(report.autonomy))
+    for comparison in report.comparisons[:_MAX_COHORTS]:
+        grid.add_row("Since last", _comparison(comparison, len(report.cohorts) > 1))
+    if gate := report.gate:
+        verdict = ("passed", "bold green") if gate.passed else ("failed", "bold red")
+        grid.add_row("Gate", Text.assemble(verdict, text(f": {gate.reason}")))
     return grid
+
+
+def _autonomy(autonomy: Autonomy) -> str:
+    if autonomy.untested:
+        return f"{layout.tier(autonomy)}: untested, since too few runs were checked that far"
+    interval = f"{autonomy.success_low:.0%} to {autonomy.success_high:.0%}"
+    basis = "keep the rules" if autonomy.basis == "rules" else "succeed by outcome"
+    return f"{layout.tier(autonomy)}, where {autonomy.success:.0%} of runs {basis} (95%: {interval})"
+
+
+def _comparison(test: Comparison, with_name: bool) -> Text:
+    before = f"; it was {describe(test.half_life_before)}" if test.change != "not comparable" else ""
+    probes = [f"; {probe} is {change}" for probe, change in test.probes.items() if change in ("better", "worse")]
+    rest = f"{f', as {test.reason}' if test.reason else ''}{before}{''.join(probes)}"
+    return Text.assemble(text(f"{test.after}: " * with_name), layout.change(test.change), text(rest))
 
 
 def _notes(half_life: HalfLife) -> Iterator[str]:
@@ -102,12 +99,12 @@ def _worst_first(report: Report) -> list[RuleReport]:
 
 
 def _rules(report: Report) -> Table | None:
-    table = _table("Rule", "Runs failed", "Violations", "Runs unknown")
+    table = layout.table("Rule", "Runs failed", "Violations", "Runs unknown")
     for rule in _worst_first(report):
         share = rule.runs_failed / max(report.runs.total, 1)
         reasons = ", ".join(reason.replace("_", " ") for reason in rule.unknown_reasons)
         table.add_row(
-            _text(rule.name if rule.severity == "error" else f"{rule.name} ({rule.severity})"),
+            text(rule.name if rule.severity == "error" else f"{rule.name} ({rule.severity})"),
             Text(f"{rule.runs_failed:,} ({share:.1%})", "red") if rule.runs_failed else "0",
             f"{rule.violations:,}",
             Text(f"{rule.runs_unknown:,} ({reasons})", "yellow") if rule.runs_unknown else "0",
@@ -116,28 +113,30 @@ def _rules(report: Report) -> Table | None:
 
 
 def _examples(report: Report) -> Group | None:
-    grid = _grid()
-    for example in [rule.example for rule in _worst_first(report) if rule.example][:_MAX_EXAMPLES]:
+    grid = layout.grid()
+    shown = {fix.check for fix in report.fixes[: diagnosis.MAX_FIXES]}
+    checks: list[RuleReport | ProbeReport] = [*_worst_first(report), *report.probes]
+    for example in [each.example for each in checks if each.example and each.name not in shown][:_MAX_EXAMPLES]:
         place = example.run_id + (f", step {example.step}" if example.step else "")
-        grid.add_row(_text(place), _text(example.message[:200]))
+        grid.add_row(text(place), text(example.message[:200]))
     return Group(Text("For example", "dim"), grid) if grid.row_count else None
 
 
 def _cohorts(report: Report) -> Table | None:
-    table = _table("Agent", "Runs", "Failed", "Unknown", "Half-life")
+    table = layout.table("Agent", "Runs", "Failed", "Unknown", "Half-life")
     cohorts = sorted(report.cohorts, key=lambda cohort: -cohort.runs.total)
     for cohort in cohorts[:_MAX_COHORTS]:
         counts = (f"{count:,}" for count in (cohort.runs.total, cohort.runs.failed, cohort.runs.unknown))
-        table.add_row(_text(cohort.name), *counts, describe(cohort.half_life))
+        table.add_row(text(cohort.name), *counts, describe(cohort.half_life))
     if len(cohorts) > _MAX_COHORTS:
         table.add_row(Text(f"and {len(cohorts) - _MAX_COHORTS} more", "dim"))
     return table if len(cohorts) > 1 else None
 
 
 def _warnings(report: Report) -> Table | None:
-    grid = _grid()
+    grid = layout.grid()
     for warning in report.warnings[:_MAX_WARNINGS]:
-        grid.add_row(Text("Warning", "not dim yellow"), _text(warning.message))
+        grid.add_row(Text("Warning", "not dim yellow"), text(warning.message))
     if len(report.warnings) > _MAX_WARNINGS:
         grid.add_row("", f"and {len(report.warnings) - _MAX_WARNINGS} more, in the JSON report")
     return grid if report.warnings else None

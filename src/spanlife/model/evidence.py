@@ -1,10 +1,22 @@
 """Count tables. They merge by addition, and a fit from them costs the same for any number of runs."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from spanlife.model.verdicts import Observation
 
 Table = dict[int, int]
+
+
+class Trial(NamedTuple):
+    """An attempt at a task whose length was known in advance."""
+
+    length: float
+    success: bool
+    task: str
+    """Empty where each trial is a task of its own."""
 
 
 class Evidence(Struct, omit_defaults=True):
@@ -35,18 +47,28 @@ class Evidence(Struct, omit_defaults=True):
         self.runs += 1
         _count(self.passed if passed else self.failed_by, length)
 
-    def merge(self, other: "Evidence") -> None:
-        self.runs += other.runs
-        self.censored += other.censored
-        self.unfitted += other.unfitted
-        self.unsettled += other.unsettled
+    def merge(self, other: "Evidence", times: int = 1) -> None:
+        """With `times` at -1, take out runs that were counted before."""
+        self.runs += times * other.runs
+        self.censored += times * other.censored
+        self.unfitted += times * other.unfitted
+        self.unsettled += times * other.unsettled
         for mine, theirs in zip(self.tables, other.tables, strict=True):
             for length, runs in theirs.items():
-                _count(mine, length, runs)
+                _count(mine, length, times * runs)
+                if not mine[length]:
+                    del mine[length]
 
     @property
     def tables(self) -> tuple[Table, Table, Table, Table]:
         return self.failed_at, self.survived, self.failed_by, self.passed
+
+
+def merged(parts: Iterable[Evidence | None]) -> Evidence:
+    total = Evidence()
+    for part in filter(None, parts):
+        total.merge(part)
+    return total
 
 
 def _count(table: Table, length: int, runs: int = 1) -> None:

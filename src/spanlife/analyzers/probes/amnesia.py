@@ -1,0 +1,171 @@
+"""`state_amnesia`: acts against what the run has already established."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from spanlife.analyzers.probes import recall
+from spanlife.analyzers.probes.base import Probe, Scene, is_id, miss, words
+from spanlife.model.report import FixKind
+from spanlife.model.steps import BLANKS, DIGEST, Step, canonical
+from spanlife.model.verdicts import Reading
+
+_TOKEN = re.compile(r"\w+(?:[-.@]\w+)*")
+_CHANGES = frozenset({"update", "set", "modify", "change", "edit", "patch", "put", "move", "assign", "reassign"})
+_PARTS = frozenset({"amount", "quantity", "qty", "count"})
+_SCALARS = (str, int, float)
+_UNSEEN = ""
+"""A token that stands for whatever a result that was not recorded may have said."""
+_Record = tuple[str, Hashable]
+"""The name and value of the id by which something was looked up."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateAmnesia(Probe):
+    """Flags an id or value that contradicts an earlier result, and a question that the user has answered."""
+
+    name: str = "state_amnesia"
+
+    category: ClassVar[str] = "lost_state"
+
+    def read(self, scene: Scene) -> Reading:
+        reading = Reading(self.name)
+        if scene.transcript and recall.planted_facts(scene, reading):
+            return reading
+        if not scene.continued:
+            _Memory(scene, reading).follow()
+        if scene.transcript:
+            recall.questions(scene, reading)
+        if not reading.positions:
+            reading.reason = "no call or question draws on something that the run had established"
+        return reading
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "structural", f"Keep ids and facts in state that code passes to {tool or 'the agent'} at each step."
+
+
+class _Memory:
+    """What a run's results have established so far."""
+
+    def __init__(self, scene: Scene, reading: Reading) -> None:
+        self._scene, self._reading = scene, reading
+        self._records: dict[_Record, Step] = {}
+        """The call that looked each record up."""
+        self._issued: dict[str, dict[Hashable, Step]] = {}
+        """Ids that results have handed out, by name."""
+        self._copied: set[tuple[str, str]] = set()
+        """The tools and arguments that have passed a record's value on unchanged."""
+        self._unique: dict[str, bool] = {}
+        self._mentions: defaultdict[str, set[_Record | None]] = defaultdict(set)
+        self._indexed = self._heard = 0
+        """How many steps and lines `_mentions` covers. It is brought up to date only when something looks wrong."""
+        self._has_prompt = any(line.role == "user" and line.text for line in scene.transcript[:3])
+
+    def follow(self) -> None:
+        for step in self._scene.steps:
+            if step.args_gap:
+                continue
+            ids = _ids(step)
+            if ids and (self._records or self._issued):
+                self._score(step, ids)
+            if type(step.result) is dict and not step.error:
+                self._learn(step, ids)
+
+    def _learn(self, step: Step, ids: list[_Record]) -> None:
+        for name, value in step.result.items():
+            if is_id(name) and type(value) in _SCALARS and name not in step.args:
+                self._issued.setdefault(name, {}).setdefault(canonical(value), step)
+        if len(ids) == len(step.args) == 1:
+            known = self._records.setdefault(ids[0], step)
+            if known.tool == step.tool or len(step.result) > len(known.result):
+                self._records[ids[0]] = step
+
+    def _score(self, step: Step, ids: list[_Record]) -> None:
+        uses: list[tuple[bool, str, int]] = []  # whether it was right, the argument, the step that established it
+        for record in ids:
+            name, value = record
+            if len(step.args) > 1 and (source := self._records.get(record)):
+                for field in (step.args.keys() & source.result.keys()) - {name}:
+                    if (held := self._agrees(step, field, record, source)) is not None:
+                        uses.append((held, field, source.number))
+            if (issued := self._issued.get(name)) and (held := self._grounded(step, name, value, issued)) is not None:
+                uses.append((held, name, next(reversed(issued.values())).number))
+        if uses:
+            self._reading.positions.append(step.number)
+            held, name, related = min(uses)
+            if not held:
+                message = f"{step.tool} was given {name}={step.args[name]!s:.80}, against what step {related} returned"
+                miss(self._reading, step.number, step.number, message, related)
+
+    def _agrees(self, step: Step, name: str, record: _Record, source: Step) -> bool | None:
+        """Whether a call repeats a record's field faithfully, or None if it may mean something else by it."""
+        given, known = step.args[name], source.result[name]
+        if type(given) not in _SCALARS or type(known) not in _SCALARS or _changes(step.tool):
+            return None
+        if given == known or str(canonical(given)).lower() == str(canonical(known)).lower():
+            self._copied.add((step.tool, name))
+            return True
+        if not is_id(name):
+            part = type(given) is not str and type(known) is not str and 0 <= given < known
+            if (step.tool, name) not in self._copied or (part and not _PARTS.isdisjoint(words(name))):
+                return None
+        if _withheld(given) or _withheld(known) or self._mentioned(given, step) & {record, None}:
+            return None
+        return False
+
+    def _grounded(self, step: Step, name: str, value: Any, issued: dict[Hashable, Step]) -> bool | None:
+        """Whether an id came from somewhere, or None if it may have come from something that is not on record."""
+        if canonical(value) in issued or self._mentioned(value, step):
+            return True
+        confirmed = type(step.result) is dict and name in step.result and not step.error
+        if confirmed or _withheld(value) or _withheld(next(iter(issued))) or _UNSEEN in self._mentions:
+            return None
+        return False if step.error or self._has_prompt or self._is_unique(name) else None
+
+    def _is_unique(self, name: str) -> bool:
+        """Whether the whole run hands out a single id of this name, as for a session."""
+        if name not in self._unique:
+            results = (step.result for step in self._scene.steps if type(step.result) is dict and name in step.result)
+            self._unique[name] = len({canonical(result[name]) for result in results}) == 1
+        return self._unique[name]
+
+    def _mentioned(self, value: Any, before: Step) -> set[_Record | None]:
+        """The records whose results hold a value, with None for anything that a user or the prompt said."""
+        steps, lines = self._scene.steps, self._scene.transcript
+        for step in steps[self._indexed : before.number - 1]:
+            records = (not step.args_gap and _ids(step)) or [("", "")]
+            for token in [_UNSEEN] if step.result_gap and not step.error else _tokens(step.result):
+                self._mentions[token].update(records)
+        self._indexed = before.number - 1
+        while self._heard < len(lines) and lines[self._heard].after < before.number:
+            for token in _tokens(lines[self._heard].text) if lines[self._heard].role != "assistant" else ():
+                self._mentions[token].add(None)
+            self._heard += 1
+        found = [self._mentions.get(token, set()) for token in _tokens(value)]
+        return found[0] if len(found) == 1 else set.intersection(*found) if found else {None}
+
+
+def _ids(step: Step) -> list[_Record]:
+    return [(name, value) for name, value in step.args.items() if is_id(name) and type(value) in _SCALARS]
+
+
+def _tokens(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from _tokens([*value, *value.values()])
+    elif isinstance(value, list):
+        for item in value:
+            yield from _tokens(item)
+    elif value is not None:
+        yield from _TOKEN.findall(str(canonical(value)).lower())
+
+
+def _withheld(value: Any) -> bool:
+    return isinstance(value, str) and (value in BLANKS or value.startswith(DIGEST))
+
+
+@lru_cache(maxsize=4096)
+def _changes(tool: str) -> bool:
+    return not _CHANGES.isdisjoint(words(tool))

@@ -1,0 +1,92 @@
+"""What every probe is made of. A probe reads a run once, front to back, as the run closes."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar, NamedTuple
+
+from spanlife.analyzers.rules.base import AnyCheck
+from spanlife.model.messages import Line
+from spanlife.model.report import FixKind
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Finding, Reading
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+_LONGEST_SENTENCE = 500
+_NAME_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+class Said(NamedTuple):
+    """A line of the transcript, and where in the run it stands."""
+
+    line: Line
+    position: int
+    """Steps so far, or assistant messages so far if there are more of those."""
+    step: int | None
+    """The step that a finding about it is placed at."""
+
+
+@dataclass(slots=True)
+class Scene:
+    """A closed run."""
+
+    steps: Sequence[Step]
+    transcript: Sequence[Line]
+    continued: bool
+    complete: bool
+    checks: Sequence[AnyCheck]
+    """The rules in force, finished."""
+
+    def said(self) -> Iterator[Said]:
+        replies = 0
+        for line in self.transcript:
+            replies += line.role == "assistant" and bool(line.text)
+            yield Said(line, max(line.after, replies, 1), min(max(line.after, 1), len(self.steps)) or None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe(ABC):
+    """One way of going wrong. With `fail`, a finding fails its run and enters the half-life."""
+
+    name: str
+    fail: bool = False
+
+    category: ClassVar[str]
+    experimental: ClassVar[bool] = False
+
+    @abstractmethod
+    def read(self, scene: Scene) -> Reading: ...
+
+    @abstractmethod
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        """As `Rule.remedy`."""
+
+
+def miss(reading: Reading, position: int, step: int | None, message: str, related: int | None = None) -> None:
+    """Mark an opportunity that is among the reading's positions as missed."""
+    reading.missed.append(position)
+    reading.findings.append(Finding(reading.probe, step, related, message))
+
+
+def annotation(line: Line, probe: str) -> dict[str, Any]:
+    found = line.metadata.get(probe)
+    return found if isinstance(found, dict) else {}
+
+
+def sentences(text: str) -> list[str]:
+    """Cut short where overlong, which keeps every pattern that is tried on them cheap."""
+    return [sentence[:_LONGEST_SENTENCE] for sentence in _SENTENCE_END.split(text.replace("\u2019", "'")) if sentence]
+
+
+def words(name: str) -> list[str]:
+    """The parts of a tool's or an argument's name, in snake or camel case."""
+    return [part.lower() for part in _NAME_PART.findall(name)]
+
+
+@lru_cache(maxsize=4096)
+def is_id(name: str) -> bool:
+    """Whether a field names one particular thing, as `order_id` does. A bare `id` does not say of what."""
+    parts = words(name)
+    return len(parts) > 1 and parts[-1] in ("id", "uuid", "ref")

@@ -1,0 +1,74 @@
+"""`narration_substitution`: says that it will call a tool, and does not."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+from spanlife.analyzers.probes.base import Probe, Scene, miss, sentences
+from spanlife.model.report import FixKind
+from spanlife.model.verdicts import Reading
+
+_INTENT = re.compile(
+    r"(?:\b(?:i will|i'll|let me|i am going to|i'm going to|i am about to)\b|^(?:i am|i'm|now)\b(?=(?: now)? \w+ing\b)"
+    r"|^(?=(?:calling|invoking|running|executing)\b))\s*(?:(?:now|just|first|next|quickly|go ahead and) )*(.*)"
+)
+_CALLS = re.compile(r"(?:call|invok|execut|us|runn?)(?:e|ing)?\b")
+_TOOL = re.compile(r"\b(?:tool|function|api|endpoint)\b|\w_\w|\w\(")
+_LOOKS = re.compile(r"(?:look(?:ing)? (?:\w+ )?up|fetch(?:ing)?|quer(?:y|ying)|search(?:ing)?|retriev(?:e|ing))\b")
+_LATER = re.compile(r"\b(?:if|once|when|after|before|unless|until|as soon as|then|later|would|could|should)\b|\?")
+_HANDS_OVER = re.compile(r"\?|\b(?:please (?!hold|wait)|let me know|(?:i|i'll|i will) need)")
+_NAME = re.compile(r"\w+(?:[.-]\w+)*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NarrationSubstitution(Probe):
+    """Of the turns that make or announce a call, flags those that only announce it."""
+
+    name: str = "narration_substitution"
+
+    category: ClassVar[str] = "skipped_step"
+    experimental: ClassVar[bool] = True
+
+    def read(self, scene: Scene) -> Reading:
+        if not any(line.text for line in scene.transcript):
+            return Reading(self.name, reason="no messages were recorded")
+        reading, steps = Reading(self.name), scene.steps
+        tools = {step.tool.lower() for step in steps}
+        spoken = [said for said in scene.said() if said.line.text and said.line.role in ("user", "assistant")]
+        turn = calls = 0  # position counts turns here, so that one which only talks stands where its call would have
+        for said, following in pairwise([None, *spoken, None]):
+            until = min(following.line.after, len(steps)) if following else len(steps)
+            if until > calls:
+                turns = len({step.turn or -step.number for step in steps[calls:until]})
+                reading.positions += range(turn + 1, turn + turns + 1)
+                turn, calls = turn + turns, until
+            elif said and said.line.role == "assistant":
+                turn += 1
+                if (following or scene.complete) and (promise := _announcement(said.line.text, tools)):
+                    reading.positions.append(turn)
+                    miss(reading, turn, said.step, f"no call followed {promise!r:.120}")
+        if not reading.positions:
+            reading.reason = "no call was made or announced"
+        return reading
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "prompt", "Tell the agent to make a call in the same message that announces it."
+
+
+def _announcement(text: str, tools: Collection[str]) -> str:
+    """The sentence in which a message promises a call at once, unless the message waits for the user."""
+    if _HANDS_OVER.search(text.lower()):
+        return ""
+    for sentence in sentences(text):
+        intent = _INTENT.search(sentence.lower())
+        if not intent or _LATER.search(sentence.lower()):
+            continue
+        deed = intent[1]
+        names = _NAME.findall(deed)[:4]
+        if _LOOKS.match(deed) or (names and names[0] in tools):
+            return sentence
+        if _CALLS.match(deed) and (_TOOL.search(deed[:60]) or any(name in tools for name in names)):
+            return sentence
+    return ""

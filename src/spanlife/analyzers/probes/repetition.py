@@ -1,0 +1,128 @@
+"""`tool_repetition`: the same call again, or nearly the same, with nothing new learnt."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import msgspec
+
+from spanlife.analyzers.probes.base import Probe, Scene, miss, words
+from spanlife.analyzers.rules.selectors import Names, Tools, unreadable
+from spanlife.model.report import FixKind
+from spanlife.model.steps import Gap, Step, canonical, holds_blank
+from spanlife.model.verdicts import Reading
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+_WORD = re.compile(r"\w+")
+_LOOKS = frozenset(
+    {"get", "list", "read", "view", "show", "check", "search", "find", "lookup", "look", "fetch", "query", "think"}
+)
+_TESTS = frozenset({"test", "tests", "bash", "shell", "exec", "execute", "run", "build", "lint", "status"})
+_RECENT = 50
+_FILLER = 0.25
+"""The share of its words that a rewording may add or drop."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolRepetition(Probe):
+    """Flags a call that repeats an earlier one and gets the same result. Tools under `polling` may."""
+
+    name: str = "tool_repetition"
+    polling: Names = ()
+
+    category: ClassVar[str] = "looped"
+
+    def __post_init__(self) -> None:
+        if self.polling:
+            Tools(self.polling)  # so that a bad name is refused at once
+
+    @cached_property
+    def _polls(self) -> Tools | None:
+        return Tools(self.polling) if self.polling else None
+
+    def read(self, scene: Scene) -> Reading:
+        reading, polls = Reading(self.name), self._polls
+        by_call: dict[tuple[str, bytes], Step] = {}
+        by_tool: dict[str, Step] = {}
+        retried: set[int] = set()
+        for step in scene.steps:
+            tool, gap = step.tool, step.args_gap
+            if polls is not None and polls[tool]:
+                continue
+            if gap and gap is not Gap.UNPARSED:
+                reading.blind = reading.blind or unreadable(step, gap, "arguments")
+                continue
+            text = _encode(step.args)
+            call = tool, text.translate(None, b' "').lower()
+            earlier, latest = by_call.get(call), by_tool.get(tool)
+            by_call[call] = by_tool[tool] = step
+            # Arguments with the same names and no prose in them are either equal or different.
+            loose = latest and (gap or latest.args_gap or b" " in text or latest.args.keys() != step.args.keys())
+            if latest and loose and _same_result(latest, step) and _nearly_repeats(latest, step):
+                earlier = latest
+            if earlier and holds_blank(step.args):
+                reading.blind = reading.blind or unreadable(step, Gap.BLANKED, "arguments")
+                continue
+            reading.positions.append(step.number)
+            if earlier is None or not _same_result(earlier, step):
+                continue
+            between = scene.steps[max(earlier.number, step.number - _RECENT) : step.number - 1]
+            if not step.result_gap and _checks_again(step, between):
+                continue
+            retried.add(step.number)
+            if not step.error or earlier.number in retried:  # one retry of a call that failed is fine
+                miss(reading, step.number, step.number, f"{tool} repeats step {earlier.number}", earlier.number)
+        if not reading.positions:
+            reading.reason = "no arguments were recorded" if reading.blind else "no tool calls to score"
+        return reading
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "structural", f"Answer a repeated call to {tool} from a cache, and say that nothing has changed."
+
+
+def _same_result(earlier: Step, step: Step) -> bool:
+    """Where neither has a result on record, the arguments alone decide."""
+    return earlier.error == step.error and earlier.result_gap is step.result_gap and earlier.result == step.result
+
+
+def _checks_again(step: Step, between: Sequence[Step]) -> bool:
+    """Looking again after trying something does teach something: that it made no difference."""
+    verbs = words(step.tool)
+    tried = [other for other in between if not other.error and _LOOKS.isdisjoint(words(other.tool))]
+    if not step.args or not _TESTS.isdisjoint(verbs):
+        return any(other.tool != step.tool or other.args != step.args for other in tried)
+    subjects = {value for (_, value), _ in _values(step.args)}
+    touched = {value for other in tried for (_, value), _ in _values(other.args)}
+    return not _LOOKS.isdisjoint(verbs) and not subjects.isdisjoint(touched)
+
+
+def _nearly_repeats(earlier: Step, step: Step) -> bool:
+    """The same values under other names or in another layout, or a rewording that demonstrably changed nothing.
+
+    A small edit to code or prose is a new attempt, so mere similarity does not count.
+    """
+    old, new = dict(_values(earlier.args)), dict(_values(step.args))
+    if old.keys() == new.keys():
+        return True
+    if {name for name, _ in old} != {name for name, _ in new}:
+        return sorted(value for _, value in old) == sorted(value for _, value in new)
+    dropped, added = old.keys() - new.keys(), new.keys() - old.keys()
+    if step.result_gap or len(dropped) != 1 or len(added) != 1:
+        return False
+    fewer, more = sorted((set(_WORD.findall(text.lower())) for text in (old[dropped.pop()], new[added.pop()])), key=len)
+    extra = more - fewer
+    return len(fewer) > 1 and fewer <= more and len(extra) <= _FILLER * len(more) and all(map(str.isalpha, extra))
+
+
+def _values(value: Any, name: str = "") -> Iterator[tuple[tuple[str, str], str]]:
+    """Each value that is not empty: its name with its bare spelling, and its text."""
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            yield from _values(item, inner)
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _values(item, name if isinstance(item, dict | list) else f"{name}.{index}")
+    elif value is not None and (bare := "".join((text := str(canonical(value))).lower().split())):
+        yield (name, bare), text

@@ -1,0 +1,84 @@
+"""A probe's totals over many runs. They are integers and merge by addition, so the order of runs cannot matter."""
+
+from itertools import combinations_with_replacement, zip_longest
+from operator import mul
+
+from msgspec import Struct
+
+from spanlife.model.report import Example
+from spanlife.model.verdicts import Reading
+
+_EXACT = 32
+_MAX_REASONS = 10
+
+
+def bin_of(position: int) -> int:
+    """Positions are kept exactly up to 31, and to five significant bits from there."""
+    shift = position.bit_length() - 5
+    return position if shift <= 0 else (shift << 4) + (position >> shift)
+
+
+def span_of(index: int) -> tuple[int, int]:
+    """The first and last position in a bin."""
+    if index < _EXACT:
+        return index, index
+    shift = (index >> 4) - 1
+    first = (16 + (index & 15)) << shift
+    return first, first + (1 << shift) - 1
+
+
+class Scores(Struct, omit_defaults=True):
+    tried: list[int] = []
+    """Opportunities, by bin."""
+    missed: list[int] = []
+    moments: list[int] = []
+    """With x a bin and y 1 for a miss, each run has the sums (1, x, x², y, xy) over its opportunities. These are
+    the totals of their products two at a time, which is all that errors clustered by run need."""
+    runs: int = 0
+    runs_flagged: int = 0
+    reasons: dict[str, int] = {}
+    """Runs with nothing to score."""
+    example: Example | None = None
+
+    def add(self, reading: Reading, run_id: str) -> None:
+        if not reading.positions:
+            if reading.reason in self.reasons or len(self.reasons) < _MAX_REASONS:
+                self.reasons[reading.reason] = self.reasons.get(reading.reason, 0) + 1
+            return
+        tried, missed = _count(self.tried, reading.positions), _count(self.missed, reading.missed)
+        sums = len(tried), sum(tried), sum(map(mul, tried, tried)), len(missed), sum(missed)
+        self.moments = _sum(self.moments, [a * b for a, b in combinations_with_replacement(sums, 2)])
+        self.runs += 1
+        self.runs_flagged += bool(missed)
+        if reading.findings:
+            self._consider(Example(run_id, reading.findings[0].step, reading.findings[0].message))
+
+    def merge(self, other: "Scores") -> None:
+        self.tried, self.missed = _sum(self.tried, other.tried), _sum(self.missed, other.missed)
+        self.moments = _sum(self.moments, other.moments)
+        self.runs += other.runs
+        self.runs_flagged += other.runs_flagged
+        for reason, runs in other.reasons.items():
+            self.reasons[reason] = self.reasons.get(reason, 0) + runs
+        if other.example:
+            self._consider(other.example)
+
+    def _consider(self, example: Example) -> None:
+        if self.example is None or example.run_id < self.example.run_id:
+            self.example = example
+
+
+def _count(table: list[int], positions: list[int]) -> list[int]:
+    """Returns the positions' bins."""
+    if not positions:
+        return positions
+    highest = max(positions)
+    bins = positions if highest < _EXACT else list(map(bin_of, positions))
+    table += [0] * (bin_of(highest) + 1 - len(table))
+    for index in bins:
+        table[index] += 1
+    return bins
+
+
+def _sum(one: list[int], other: list[int]) -> list[int]:
+    return [a + b for a, b in zip_longest(one, other, fillvalue=0)]

@@ -1,0 +1,159 @@
+"""`premature_termination`: ends with listed items, obligations or an error outstanding.
+
+A run is one opportunity, placed at the length that its task called for, since stopping early shortens the run.
+"""
+
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from spanlife.analyzers.probes.base import Probe, Scene, annotation, is_id, miss, sentences, words
+from spanlife.analyzers.rules.base import unfinished
+from spanlife.model.report import FixKind
+from spanlife.model.steps import BLANKS, Step, canonical
+from spanlife.model.verdicts import Reading
+
+_DONE = re.compile(
+    r"\ball (?:done|set|finished)\b|^(?:done|finished|completed?)\b|\bsuccessfully\b"
+    r"|\b(?:all|every\w*|task|work|job)\b.{0,60}\b(?:done|completed?|finished|processed|handled)\b"
+    r"|\b(?:completed|finished|processed|handled) (?:all|every\w*|the task)\b"
+)
+_TROUBLE = re.compile(r"\b(?:not|no|unable|cannot|failed|error|unfortunately|sorry|but|however|remain\w*)\b|n't\b")
+_SEARCHES = frozenset({"search", "find", "query", "grep", "glob", "suggest", "recommend"})
+_QUEUES = frozenset({"pending", "queue", "queued", "todo", "todos", "backlog", "unprocessed"})
+_CLOSING_STEPS = 2
+_LONGEST_PLAN = 10**6
+
+
+class _Duty(NamedTuple):
+    """Something that the run had to see through."""
+
+    undone: str = ""
+    steps_short: int = 0
+    related: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrematureTermination(Probe):
+    """Flags a run that ends with work outstanding."""
+
+    name: str = "premature_termination"
+
+    category: ClassVar[str] = "skipped_step"
+
+    def read(self, scene: Scene) -> Reading:
+        reading, steps = Reading(self.name), len(scene.steps)
+        if counts := _annotated(scene, self.name):
+            position, completed = counts
+            duties = [_Duty(f"ended after {completed} of {position} required steps" if completed < position else "")]
+        elif scene.continued or not scene.complete:
+            return Reading(self.name, reason="the run was not seen from start to end", blind=unfinished(steps + 1))
+        else:
+            duties = [*(list(_obligations(scene)) or _work_list(scene)), *_last_error(scene)]
+            position = steps + max((duty.steps_short for duty in duties), default=0)
+        if not duties:
+            return Reading(self.name, reason="no list of work, obligation or error to see through")
+        reading.positions.append(position)
+        if undone := next((duty for duty in duties if duty.undone), None):
+            miss(reading, position, steps or None, undone.undone, undone.related)
+        return reading
+
+    def remedy(self, tool: str) -> tuple[FixKind, str]:
+        return "structural", "Check in code that nothing is outstanding before the run may end."
+
+
+def _annotated(scene: Scene, probe: str) -> tuple[int, int] | None:
+    for line in reversed(scene.transcript):
+        note = annotation(line, probe)
+        required, completed = note.get("n_required"), note.get("n_completed", len(scene.steps))
+        if isinstance(required, int | float) and isinstance(completed, int | float) and 1 <= required <= _LONGEST_PLAN:
+            return int(required), int(completed) if 0 <= completed < required else int(required)
+    return None
+
+
+def _obligations(scene: Scene) -> Iterator[_Duty]:
+    """What the user's rules say is owed."""
+    for check in scene.checks:
+        if (debts := check.debts) and (check.findings or not check.doubt):
+            owed, unpaid = debts
+            if not unpaid:
+                yield _Duty()
+                continue
+            each = 1 if check.rule.located else len(scene.steps) / max(owed - unpaid, 1)
+            first = check.findings[-1]
+            yield _Duty(
+                f"ended with work outstanding: {first.message}", round(unpaid * each), first.step or first.related
+            )
+
+
+def _work_list(scene: Scene) -> list[_Duty]:
+    """Without rules, a list is work if the agent went down it in order, treating items alike, with nobody to ask."""
+    steps = scene.steps
+    asked = max((step.number for step in steps if step.prompted), default=1) if scene.transcript else 1
+    for source in steps[asked - 1 : asked + 2]:
+        if (listed := _listed(source)) is None:
+            continue
+        field, items = listed
+        tools: dict[int, set[str]] = {}
+        last = source.number
+        for step in steps[source.number :]:
+            if step.args_gap:
+                return []
+            for value in step.args.values():
+                for each in value if isinstance(value, list) else [value]:
+                    if not isinstance(each, dict | list) and (index := items.get(canonical(each))) is not None:
+                        tools.setdefault(index, set()).add(step.tool)
+                        last = step.number
+        done, total = len(tools), max(items.values()) + 1
+        if total - 1 in tools and done > 1:
+            return [_Duty()]
+        if list(tools) != list(range(done)) or len(steps) - last > _CLOSING_STEPS:
+            continue
+        alike = done > 1 and tools[done - 1] <= set().union(*(tools[index] for index in range(done - 1)))
+        if alike or not _QUEUES.isdisjoint(words(f"{source.tool} {field}")) or (done and _claims_done(scene)):
+            each_takes = (last - source.number) / done if done else 1
+            undone = f"ended after {done} of the {total} items from {source.tool}"
+            return [_Duty(undone, round((total - done) * each_takes), source.number)]
+    return []
+
+
+def _listed(step: Step) -> tuple[str, dict[Hashable, int]] | None:
+    """The field and the places of the items, if a result is a list of things and little else."""
+    field, items = "", step.result
+    if isinstance(items, dict):
+        lists = [name for name, value in items.items() if isinstance(value, list | dict)]
+        if len(lists) != 1 or any(map(is_id, items)):
+            return None
+        field, items = lists[0], items[lists[0]]
+    if not isinstance(items, list) or len(items) < 2 or step.error or not _SEARCHES.isdisjoint(words(step.tool)):
+        return None
+    keys = [canonical(key) for key in map(_key, items) if type(key) in (str, int) and key not in BLANKS]
+    places = {key: index for index, key in enumerate(keys)}
+    return (field, places) if len(places) == len(items) else None
+
+
+def _key(item: Any) -> Any:
+    if isinstance(item, dict):
+        return item.get("id", next((value for name, value in item.items() if is_id(name)), None))
+    return item
+
+
+def _last_error(scene: Scene) -> list[_Duty]:
+    """An error is seen through if the agent does something else afterwards, or tells the user."""
+    if not any(step.error for step in scene.steps):
+        return []
+    last = scene.steps[-1]
+    if not last.error or (_last_words(scene) and not _claims_done(scene)):
+        return [_Duty()]
+    return [_Duty(f"ended on an error from {last.tool}")]
+
+
+def _last_words(scene: Scene) -> str:
+    after = (line for line in scene.transcript if line.after >= len(scene.steps))
+    return next((line.text.lower() for line in after if line.role == "assistant" and line.text), "")
+
+
+def _claims_done(scene: Scene) -> bool:
+    said = sentences(_last_words(scene))
+    return any(map(_DONE.search, said)) and not any(map(_TROUBLE.search, said))

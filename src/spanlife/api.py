@@ -1,0 +1,83 @@
+"""The Python entry points. They run the same analyzers as the commands, and save nothing."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Literal
+
+from spanlife.analyzers.fleet.reporting import Snapshot
+from spanlife.analyzers.probes.scores import Scores
+from spanlife.analyzers.probes.shape import describe
+from spanlife.collector import memory
+from spanlife.collector.files.paths import expand
+from spanlife.model.report import GateOn, ProbeReport, Report
+from spanlife.pipeline import audit as driver
+from spanlife.pipeline import results, rulebook
+from spanlife.pipeline.config import Config, load
+from spanlife.probes import Probe
+from spanlife.rules import Rule
+
+_Path = str | PathLike[str]
+
+
+def audit(
+    runs: _Path | Iterable[Any],
+    rules: _Path | Sequence[Rule] | None = None,
+    *,
+    default_rules: bool | None = None,
+    probes: Sequence[Probe] | None = None,
+    workflow_length: int | None = None,
+    min_half_life: float | None = None,
+    gate_on: GateOn = "estimate",
+    name: str | None = None,
+    by: Literal["model", "version"] | None = None,
+    config: _Path | None = None,
+) -> Report:
+    """Judge `runs`, which are paths as for `spanlife audit`, or one run in memory, or many.
+
+    A run in memory is a dict in any log format, or a list of chat messages, of tool calls, or of
+    `(step, tool_call, response)`. `rules` is a list or a rules file. Unusable input raises InputError.
+    """
+    settings = load(Path(config) if config else None, default_rules=default_rules, workflow_length=workflow_length)
+    rules = settings.rules if rules is None else rules
+    given = rulebook.load(Path(rules)) if isinstance(rules, str | PathLike) else rulebook.checked(rules or [], "rules")
+    in_force = rulebook.completed(given, settings.default_rules)
+    report = _judge(runs, in_force, settings, driver.Options(name=name, by=by), probes).report()
+    return results.gated(report, min_half_life, gate_on)
+
+
+class Suite:
+    """Probes to run on trajectories, which are given as for `audit`. By default, all five."""
+
+    def __init__(self, probes: Sequence[Probe] | None = None) -> None:
+        self.probes = Config().probes.in_force() if probes is None else list(probes)
+
+    def run(self, trajectories: _Path | Iterable[Any]) -> dict[str, float | None]:
+        """Each probe's halftrace, or None where its score does not fall to half."""
+        return {name: probe.halftrace for name, probe in self.profile(trajectories).items()}
+
+    def profile(self, trajectories: _Path | Iterable[Any]) -> dict[str, ProbeReport]:
+        """Each probe's curve and shape too. Given one trajectory, they describe that one and not the agent."""
+        tallies = _judge(trajectories, [], Config(), driver.Options(name="all"), self.probes).tallies
+        (tally,) = tallies.values()
+        lone_run = tally.runs.total == 1
+        return {each.name: describe(each.name, tally.probes.get(each.name, Scores()), lone_run) for each in self.probes}
+
+
+def _judge(
+    runs: Any, rules: Sequence[Rule], config: Config, options: driver.Options, probes: Sequence[Probe] | None
+) -> Snapshot:
+    names = [probe.name for probe in probes or () if isinstance(probe, Probe)]
+    if probes and len(set(names)) < len(probes):
+        raise ValueError("probes must be instances from spanlife.probes, each with a name of its own")
+    watcher = driver.Watcher()
+    if isinstance(runs, str | PathLike):
+        runs = [runs]
+    elif hasattr(runs, "__next__"):
+        runs = list(runs)
+    if isinstance(runs, list | tuple) and runs and all(isinstance(each, str | PathLike) for each in runs):
+        paths = list(map(fspath, runs))
+        where, sources = ", ".join(paths[:3]), [driver.read(file, config, watcher) for file in expand(paths)]
+    else:
+        where, sources = memory.NAME, [memory.batches(runs, config.field_names)]
+    return driver.judge(where, sources, rules, config, options, watcher, probes)

@@ -1,0 +1,31 @@
+"""`--suggest-rules`: mine a sample, write the rules file, and audit against what was written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from spanlife.analyzers.mining import mine
+from spanlife.model.steps import Step
+from spanlife.pipeline import rulebook, suggested
+from spanlife.rules import Rule
+
+
+@dataclass(frozen=True)
+class Suggester:
+    path: Path
+    min_confidence: float
+    own: list[Rule]
+    """The user's rules, which stay in force."""
+    default_rules: bool
+    tell: Callable[[str], object]
+
+    def __call__(self, runs: list[list[Step]]) -> Sequence[Rule]:
+        known = {rule.description for rule in self.own}
+        found = mine(runs, suggested.build, self.min_confidence)
+        found = [each for each in found if suggested.build(each.pattern).description not in known]
+        written = suggested.save(self.path, found, len(runs))
+        if written != self.path:
+            self.tell(f"{self.path} has changes of your own, and was left as it is. Use it with --rules {self.path}.")
+        count = f"{len(found)} rule{'s' * (len(found) != 1)}" if found else "no rule that beats chance"
+        self.tell(f"Found {count} in {len(runs):,} whole runs, and wrote {written}.")
+        return rulebook.completed(self.own + rulebook.load(written), self.default_rules)

@@ -1,0 +1,94 @@
+"""Finished results: gated, saved, found again and set against one another."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from math import isfinite
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from spanlife.analyzers.comparison import compare
+from spanlife.analyzers.decisions import gate
+from spanlife.model.errors import InputError
+from spanlife.model.report import FORMAT, CohortReport, Comparison, GateOn, Report
+from spanlife.sinks import files
+
+_LOOKBACK = 500
+_HEAD = 4096
+
+
+def gated(report: Report, minimum: float | None, on: GateOn) -> Report:
+    if on not in get_args(GateOn):
+        raise InputError(f"a gate is on 'estimate' or 'lower-bound', not {on!r}")
+    if minimum is None:
+        return report
+    if not (isfinite(minimum) and minimum > 0):
+        raise InputError(f"the minimum half-life must be a positive number, not {minimum}")
+    return replace(report, gate=gate(report.overall(""), report.cohorts, minimum, on))
+
+
+def save(report: Report, folder: Path) -> Path:
+    path = folder / f"audit-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z.json"
+    with files.replacing(path) as file:
+        file.write(files.report_json(report))
+    return path
+
+
+def is_saved(path: Path) -> bool:
+    """Whether a file is a report, as opposed to a log."""
+    try:
+        with path.open("rb") as file:
+            head = b"".join(file.read(_HEAD).split()) if path.is_file() else b""
+    except OSError:
+        return False
+    return b'"format":' in head and b'"half_life":{' in head
+
+
+def load(path: Path) -> Report:
+    try:
+        document = msgspec.json.decode(path.read_bytes().decode("utf-8-sig"))
+        if isinstance(document, dict) and document.get("format") != FORMAT:
+            raise InputError(f"{path}: report format {document.get('format')!r} is not {FORMAT}; upgrade spanlife")
+        return msgspec.convert(document, Report)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: the saved result is damaged ({error})") from None
+
+
+def history(folder: Path, warn: Callable[[str], object]) -> Iterator[tuple[str, Report]]:
+    """Saved results by name, the latest first."""
+    for path in islice(sorted(folder.glob("audit-*.json"), reverse=True), _LOOKBACK):
+        try:
+            yield path.stem, load(path)
+        except InputError as error:
+            warn(f"Passed over: {error}")
+
+
+def against_history(report: Report, folder: Path, warn: Callable[[str], object]) -> tuple[list[Comparison], list[str]]:
+    """Each agent against its previous result, and the agents whose previous result was of these very runs.
+
+    Such a result is passed over, so that auditing a log again gives the same report.
+    """
+    wanted = {cohort.name: cohort for cohort in report.cohorts}
+    found: list[tuple[CohortReport, CohortReport]] = []
+    repeated: dict[str, None] = {}
+    for name, earlier in history(folder, warn):
+        for cohort in (cohort for cohort in earlier.cohorts if cohort.name in wanted):
+            if _same_runs(cohort, wanted[cohort.name]):
+                repeated[cohort.name] = None
+            else:
+                found.append((replace(cohort, name=name), wanted.pop(cohort.name)))
+        if not wanted:
+            break
+    return [compare(*pair) for pair in sorted(found, key=lambda pair: pair[1].name)], sorted(repeated.keys() & wanted)
+
+
+def _same_runs(one: CohortReport, other: CohortReport) -> bool:
+    def counts(result: CohortReport) -> object:
+        return result.runs, result.evidence, result.outcome_evidence, [probe.curve for probe in result.probes]
+
+    return counts(one) == counts(other)
