@@ -1,5 +1,6 @@
-"""State written by each released format must open whole. Add a file for a new format; never rewrite one."""
+"""What was stored in each released format must open whole. Add a file for a new format; never rewrite one."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -7,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import otlp
-from tests.support.driving import RULES_FILE
-from tests.support.processes import Server, until
+from tests.support.driving import PROJECT, RULES_FILE
+from tests.support.processes import Server, spanlife, until
 
 
 @pytest.mark.parametrize("dump", sorted(Path(__file__).parent.glob("state-*.sql")), ids=lambda path: path.name)
@@ -26,3 +27,12 @@ def test_a_state_folder_opens_whole(dump, tmp_path, hook):
         server.kill()
     assert (report["runs"]["passed"], report["runs"]["failed"], report["tool_calls"]) == (1, 1, 4)
     assert (report["input"]["applied"], report["input"]["late"], len(report["alerts"])) == (6, 1, 2)
+
+
+@pytest.mark.parametrize("saved", sorted(Path(__file__).parent.glob("report-*.json")), ids=lambda path: path.name)
+def test_a_saved_report_opens_whole(saved):
+    done = spanlife("compare", saved, PROJECT / "examples" / "claims.jsonl", "--rules", RULES_FILE, "--json")
+    old, new = json.loads(done.stdout)["results"]
+    assert [old[name] for name in ("runs", "half_life", "rules")] == [
+        new[name] for name in ("runs", "half_life", "rules")
+    ]

@@ -4,8 +4,11 @@ import math
 import random
 
 from spanlife.analyzers.engine import Engine, Policy
+from spanlife.model.evidence import Evidence
 from spanlife.model.records import Kind, Span, TracePart
+from spanlife.model.report import CohortReport, HalfLife, RunCounts
 from spanlife.model.steps import Gap, Step
+from spanlife.model.verdicts import Observation
 from tests.support import simulate
 from tests.support.driving import CLAIMS_RULES
 
@@ -38,3 +41,13 @@ def covered(scenario, logs, runs, shape=1, seed=0):
         low, high = intervals[fit.status]
         hits += low <= HALF_LIFE <= (high or math.inf)
     return hits / logs
+
+
+def result_of(dice, runs, half_life, lengths=(5, 60)):
+    """A cohort's count tables, with a third of the hazard in failures that have no step."""
+    evidence = Evidence()
+    for _ in range(runs):
+        length, slip = dice.randint(*lengths), math.ceil(simulate.lifetime(dice, 1.5 * half_life, 1))
+        omitted = simulate.lifetime(dice, 3 * half_life, 1) <= length
+        evidence.observe(Observation(slip, failed=True) if slip <= length else Observation(length, omitted=omitted))
+    return CohortReport("", RunCounts(runs), 0, HalfLife(), None, [], {}, evidence=evidence)

@@ -38,7 +38,7 @@ def audited(*files, rules=CLAIMS_RULES, per_file=False, **settings):
 
 
 def report_on(runs, rules=CLAIMS_RULES):
-    engine = Engine(rules, Policy())
+    engine = Engine(rules, config.load().policy)
     for calls in runs:
         list(engine.settle([LogPart("run", "run", [Step(*each) for each in calls])]))
     return engine.snapshot().report()

@@ -52,7 +52,7 @@ def load(path: Path) -> Report:
         document = msgspec.json.decode(path.read_bytes().decode("utf-8-sig"))
         if isinstance(document, dict) and document.get("format") != FORMAT:
             raise InputError(f"{path}: report format {document.get('format')!r} is not {FORMAT}; upgrade spanlife")
-        return msgspec.convert(document, Report)
+        return msgspec.convert(document, Report, str_keys=True)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -65,7 +65,8 @@ class ToolRepetition(Probe):
             if earlier and holds_blank(step.args):
                 reading.blind = reading.blind or unreadable(step, Gap.BLANKED, "arguments")
                 continue
-            reading.positions.append(step.number)
+            if step.number > 1:  # the first call has nothing to repeat
+                reading.positions.append(step.number)
             if earlier is None or not _same_result(earlier, step):
                 continue
             between = scene.steps[max(earlier.number, step.number - _RECENT) : step.number - 1]
@@ -75,7 +76,7 @@ class ToolRepetition(Probe):
             if not step.error or earlier.number in retried:  # one retry of a call that failed is fine
                 miss(reading, step.number, step.number, f"{tool} repeats step {earlier.number}", earlier.number)
         if not reading.positions:
-            reading.reason = "no arguments were recorded" if reading.blind else "no tool calls to score"
+            reading.reason = "no arguments were recorded" if reading.blind else "no run has a second call to score"
         return reading
 
     def remedy(self, tool: str) -> tuple[FixKind, str]:
