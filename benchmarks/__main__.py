@@ -8,12 +8,16 @@ from benchmarks import accuracy, live, offline
 
 CASES = {
     "audit": offline.audit,
+    "suggest": offline.suggest,
     "startup": offline.startup,
     "long-run": offline.long_run,
     "serve": live.throughput,
     "latency": live.latency,
     "sidecar": live.sidecar,
     "coverage": accuracy.coverage,
+    "halftraces": accuracy.halftraces,
+    "comparisons": accuracy.comparisons,
+    "mining": accuracy.mining,
 }
 
 for name in sys.argv[1:] or CASES:

@@ -1,9 +1,18 @@
-"""How often the half-life's 95% interval holds a planted value."""
+"""How often intervals hold a planted value, and how often tests cry wolf."""
 
+import random
 from collections.abc import Iterator
+from math import inf
 from pathlib import Path
 
-from tests.support.coverage import SCENARIOS, covered
+from spanlife import Suite
+from spanlife.analyzers.comparison import compare
+from spanlife.pipeline.rulebook import completed
+from spanlife.pipeline.suggested import build
+from spanlife.probes import ToolRepetition
+from tests.support import planted, simulate
+from tests.support.coverage import SCENARIOS, covered, result_of
+from tests.support.driving import mined, report_on
 
 
 def coverage(_: Path) -> Iterator[str]:
@@ -12,3 +21,32 @@ def coverage(_: Path) -> Iterator[str]:
             covered(scenario, logs=200, runs=100, shape=shape, seed=seed) for seed, shape in enumerate((0.7, 1, 2), 1)
         ]
         yield f"{scenario}: {sum(shares) / 3:.1%} of 600 logs of 100 runs"
+
+
+def halftraces(_: Path) -> Iterator[str]:
+    for together, runs in ((False, 60), (True, 200)):
+        made = (
+            planted.runs(planted.repetition, planted.halving(20), runs, seed, together=together) for seed in range(200)
+        )
+        found = [Suite([ToolRepetition()]).profile(each)["tool_repetition"] for each in made]
+        near = sum(abs((each.halftrace or 0) / 20 - 1) <= 0.15 for each in found)
+        held = sum(bool(each.low) and each.low <= 20 <= (each.high or inf) for each in found)
+        kind = "lost for good" if together else "independent slips"
+        yield f"{kind}, 200 logs of {runs} runs: within 15% in {near / 200:.1%}, in the interval in {held / 200:.1%}"
+
+
+def comparisons(_: Path) -> Iterator[str]:
+    dice = random.Random(1)
+    for runs, half_life, lengths in ((20, 30, (5, 60)), (200, 30, (5, 60)), (200, 30, (40, 120)), (200, 20, (5, 60))):
+        changes = [compare(result_of(dice, runs, 30), result_of(dice, runs, half_life, lengths)) for _ in range(2000)]
+        called = sum(each.change in ("better", "worse") for each in changes)
+        yield f"30 against {half_life} at lengths {lengths}, {runs} runs each: {called / 2000:.1%} called changed"
+
+
+def mining(_: Path) -> Iterator[str]:
+    yield f"{sum(bool(mined(simulate.random_calls(seed))) for seed in range(300))} of 300 random logs gave a rule"
+    wrong = 0
+    for seed in range(30):
+        runs, truth = simulate.claims(200, seed)
+        wrong += abs(report_on(runs, completed(list(map(build, mined(runs))))).runs.failed - truth["failed"])
+    yield f"{wrong} wrong verdicts in 30 logs of 200 claims runs"

@@ -48,6 +48,15 @@ def audit(folder: Path) -> Iterator[str]:
         yield f"1M calls, {label}: {seconds:.1f} s, {seconds / floor:.1f}× a json.loads loop, {peak:.0f} MB"
 
 
+def suggest(folder: Path) -> Iterator[str]:
+    for calls in (10_000, 200_000):
+        plain = audits(folder, calls, 20, 3)[1][0]
+        mining = timed(
+            "-m", "spanlife", "audit", folder / "log.jsonl", "--suggest-rules", folder / "r.py", "--out", folder, "-q"
+        )[0]
+        yield f"{calls:,} calls: {mining / plain:.1f}× a plain audit"
+
+
 def startup(folder: Path) -> Iterator[str]:
     yield f"--help: {min(timed('-m', 'spanlife', '--help')[0] for _ in range(3)):.2f} s"
     yield f"10,000 calls: {min(audits(folder, 10_000, 20, 3))[0]:.2f} s"

@@ -26,6 +26,11 @@ def test_rules_files_load_and_the_sample_log_is_read():
         assert len(report["rules"]) > 2
 
 
+@pytest.mark.parametrize("block", [block for block in blocks("python") if "assert" in block])
+def test_python_examples_hold(block):
+    exec(block, {})
+
+
 @pytest.mark.parametrize("text", [*blocks("toml"), (PROJECT / "examples" / "spanlife.toml").read_text()])
 def test_configurations_load(text):
     Path("spanlife.toml").write_text(text)

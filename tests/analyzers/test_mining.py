@@ -10,18 +10,12 @@ from hypothesis import strategies as st
 import spanlife
 from spanlife.analyzers.mining import mine, pruning
 from spanlife.model.patterns import Pattern, Suggestion
-from spanlife.model.steps import Step
 from spanlife.pipeline import rulebook, suggested
 from tests.support import simulate
-from tests.support.driving import audited, report_on
+from tests.support.driving import audited, mined, report_on
 from tests.support.planted import step
 
 OK = simulate.OK
-
-
-def mined(runs, min_confidence=0.9):
-    steps = [[Step(*call, number=number) for number, call in enumerate(run, 1)] for run in runs]
-    return [each.pattern for each in mine(steps, suggested.build, min_confidence)]
 
 
 def written(patterns):
@@ -39,14 +33,7 @@ def test_mined_rules_fail_exactly_the_faulty_runs(seed):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_calls_made_at_random_give_no_rules(seed):
-    dice = random.Random(seed)
-    tools, ids, longest = dice.choice([3, 6, 12]), dice.choice([2, 10, 10**6]), dice.choice([4, 15, 80])
-
-    def call():
-        listed = [f"X{dice.randrange(ids)}" for _ in range(2)]
-        return f"tool{dice.randrange(tools)}", {"item_id": f"X{dice.randrange(ids)}"}, {"items": listed}
-
-    assert mined([[call() for _ in range(dice.randint(2, longest))] for _ in range(dice.choice([12, 100]))]) == []
+    assert mined(simulate.random_calls(seed)) == []
 
 
 def shipping(dice, cancels=0.0):

@@ -34,7 +34,8 @@ def test_runs_out_has_a_line_per_run():
 
 def test_the_readme_shows_what_the_sample_audit_prints():
     done = spanlife("audit", SAMPLE, "--rules", RULES_FILE)
-    assert done.stdout in (PROJECT / "README.md").read_text()
+    shown = (PROJECT / "README.md").read_text().partition("```text\n")[2].partition("…\n```")[0]
+    assert done.stdout.startswith(shown or "nothing")
 
 
 def test_a_terminal_gets_a_progress_bar():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from spanlife.collector.files import trials
 from tests.support import otlp, planted, simulate
 from tests.support.driving import RULES_FILE, audited
 from tests.support.processes import spanlife
@@ -96,6 +97,12 @@ def test_probes_are_compared_too():
     assert test["probes"] == {"instruction_decay": "worse"}
 
 
+@pytest.mark.parametrize("cells", [("1500.5", "2.5"), ("1,500.5", "2.5"), ("1.500,5", "2,5"), ("1 500,5", "2,5")])
+def test_lengths_may_be_spelt_as_spreadsheets_do(cells):
+    Path("table.csv").write_text("length;success\n" + "".join(f"{cell};1\n" for cell in cells))
+    assert [trial.length for trial in trials.read("table.csv")[0]["all"]] == [1500.5, 2.5]
+
+
 def test_fit_reads_a_table_and_reports_the_rows_it_skips():
     rows = [
         f"{length};{'yes' if attempt * 4 >= length else 'no'};a" for length in (2, 8, 16, 32) for attempt in range(10)
@@ -112,6 +119,8 @@ def test_fit_reads_a_table_and_reports_the_rows_it_skips():
     ("arguments", "content", "message"),
     [
         (["fit", "file"], "a,b\n1,2\n", "columns length and success"),
+        (["fit", "file"], 'length,success\n"1,500",1\n', "file:2: the length '1,500' may be in thousands"),
+        (["fit", "file"], "length;success\n1,5;1\n2.5;0\n", "decimal comma"),
         (["fit", "absent"], "", "No such file"),
         (["compare"], "", "no two results"),
         (["compare", "file"], '{"tool": "t", "args": {}}', "nothing to compare with"),

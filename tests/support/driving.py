@@ -7,10 +7,11 @@ import msgspec
 
 from spanlife.analyzers.assembly.assembler import RunPolicy
 from spanlife.analyzers.engine import Engine, Policy
+from spanlife.analyzers.mining import mine
 from spanlife.collector.files.paths import File
 from spanlife.model.records import Batch, LogPart
 from spanlife.model.steps import Gap, Step
-from spanlife.pipeline import audit, config, rulebook
+from spanlife.pipeline import audit, config, rulebook, suggested
 from tests.support import otlp
 
 PROJECT = Path(__file__).parents[2]
@@ -42,6 +43,11 @@ def report_on(runs, rules=CLAIMS_RULES):
     for calls in runs:
         list(engine.settle([LogPart("run", "run", [Step(*each) for each in calls])]))
     return engine.snapshot().report()
+
+
+def mined(runs, min_confidence=0.9):
+    steps = [[Step(*call, number=number) for number, call in enumerate(run, 1)] for run in runs]
+    return [each.pattern for each in mine(steps, suggested.build, min_confidence)]
 
 
 def verdicts(report):

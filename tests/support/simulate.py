@@ -76,6 +76,18 @@ def decaying_run(dice, half_life, shape, after_failure):
     return calls
 
 
+def random_calls(seed):
+    """Runs with no pattern in them, of a size and variety that the seed picks."""
+    dice = random.Random(seed)
+    tools, ids, longest = dice.choice([3, 6, 12]), dice.choice([2, 10, 10**6]), dice.choice([4, 15, 80])
+
+    def call():
+        listed = [f"X{dice.randrange(ids)}" for _ in range(2)]
+        return f"tool{dice.randrange(tools)}", {"item_id": f"X{dice.randrange(ids)}"}, {"items": listed}
+
+    return [[call() for _ in range(dice.randint(2, longest))] for _ in range(dice.choice([12, 100]))]
+
+
 def jsonl(runs, width=20):
     """Lines of a tool-call log in which `width` runs at a time are interleaved."""
     for first in range(0, len(runs), width):

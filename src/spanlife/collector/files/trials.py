@@ -1,5 +1,6 @@
 """Outcome tables: `length,success[,task][,group]`, as CSV, Parquet or JSON."""
 
+import re
 from math import inf
 from typing import Any
 
@@ -13,22 +14,29 @@ from spanlife.model.report import Problem
 UNGROUPED = "all"
 _EXPECTED = "expected a table with the columns length and success, and optionally task and group"
 _LENGTHS = (1e-9, 1e12)
+_SPACES: dict[str, str | None] = dict.fromkeys(" \u00a0\u202f'")
+_DECIMAL_COMMA = re.compile(r"(?:\d,(?:\d{1,2}|\d{4,})|\.\d{3},\d+|^0,\d+)$")
+_DECIMAL_POINT = re.compile(r"\d\.(?:\d{1,2}|\d{4,})$|,\d{3}[.,]|^0\.")
+_EITHER = re.compile(r"\d{1,3},\d{3}")
 
 
 def read(file: str) -> tuple[dict[str, list[Trial]], list[Problem]]:
     """The trials by group, and the rows that were skipped."""
-    groups: dict[str, list[Trial]] = {}
+    rows: list[tuple[int, Document]] = []
     problems: list[Problem] = []
     for chunk in reader.rows(file, _has_columns):
         problems += (Problem(file, *problem) for problem in chunk.problems)
-        for line, document in chunk.documents:
-            row = folded(document)
-            try:
-                trial = Trial(_length(row.get("length")), _success(row.get("success")), content.name(row.get("task")))
-            except ValueError as error:
-                problems.append(Problem(file, line, str(error)))
-            else:
-                groups.setdefault(content.name(row.get("group")) or UNGROUPED, []).append(trial)
+        rows += ((line, folded(document)) for line, document in chunk.documents)
+    spelling = _spelling(file, [(line, row["length"]) for line, row in rows if isinstance(row.get("length"), str)])
+    groups: dict[str, list[Trial]] = {}
+    for line, row in rows:
+        try:
+            length, success = _length(row.get("length"), spelling), _success(row.get("success"))
+        except ValueError as error:
+            problems.append(Problem(file, line, str(error)))
+        else:
+            trial = Trial(length, success, content.name(row.get("task")))
+            groups.setdefault(content.name(row.get("group")) or UNGROUPED, []).append(trial)
     if not groups:
         first = next((f" (line {each.line}: {each.cause})" for each in problems if " must be " in each.cause), "")
         raise InputError(f"{file}: no usable rows{first}; {_EXPECTED}")
@@ -39,9 +47,26 @@ def _has_columns(header: Document) -> bool:
     return folded(header).keys() >= {"length", "success"}
 
 
-def _length(value: Any) -> float:
+def _spelling(file: str, cells: list[tuple[int, str]]) -> dict[int, str | None]:
+    """How to turn the column's numbers into Python's. One that shows which mark is the decimal one speaks for all."""
+    comma, point = (
+        next((each for each in cells if mark.search(each[1])), None) for mark in (_DECIMAL_COMMA, _DECIMAL_POINT)
+    )
+    if comma and point:
+        raise InputError(
+            f"{file}:{comma[0]}: the length {comma[1]!r} has a decimal comma, but line {point[0]} has a point"
+        )
+    if comma:
+        return str.maketrans({**_SPACES, ".": None, ",": "."})
+    if not point:
+        for line, cell in ((line, cell) for line, cell in cells if _EITHER.fullmatch(cell)):
+            raise InputError(f"{file}:{line}: the length {cell!r} may be in thousands or not; write it without a comma")
+    return str.maketrans({**_SPACES, ",": None})
+
+
+def _length(value: Any, spelling: dict[int, str | None]) -> float:
     try:
-        length = inf if isinstance(value, bool) else float(value)
+        length = inf if isinstance(value, bool) else float(value.translate(spelling) if type(value) is str else value)
     except (TypeError, ValueError, OverflowError):
         length = inf
     if not _LENGTHS[0] <= length <= _LENGTHS[1]:
