@@ -18,6 +18,7 @@ CASES = {
     "halftraces": accuracy.halftraces,
     "comparisons": accuracy.comparisons,
     "mining": accuracy.mining,
+    "drift": accuracy.drift,
 }
 
 for name in sys.argv[1:] or CASES:

@@ -4,14 +4,16 @@ import random
 from collections.abc import Iterator
 from math import inf
 from pathlib import Path
+from statistics import median
 
 from spanlife import Suite
+from spanlife.analyzers.alerts.drift import Watch
 from spanlife.analyzers.comparison import compare
 from spanlife.pipeline.rulebook import completed
 from spanlife.pipeline.suggested import build
 from spanlife.probes import ToolRepetition
 from tests.support import planted, simulate
-from tests.support.coverage import SCENARIOS, covered, result_of
+from tests.support.coverage import SCENARIOS, covered, result_of, runs_until_alert
 from tests.support.driving import mined, report_on
 
 
@@ -50,3 +52,21 @@ def mining(_: Path) -> Iterator[str]:
         runs, truth = simulate.claims(200, seed)
         wrong += abs(report_on(runs, completed(list(map(build, mined(runs))))).runs.failed - truth["failed"])
     yield f"{wrong} wrong verdicts in 30 logs of 200 claims runs"
+
+
+def drift(_: Path) -> Iterator[str]:
+    dice = random.Random(1)
+
+    def after(baseline: int, half_life: float, *later: object) -> list[float]:
+        watches = [Watch("") for _ in range(100)]
+        for watch in watches:
+            runs_until_alert(watch, dice, baseline, half_life)
+        return [runs_until_alert(watch, dice, 3000, *later) for watch in watches]
+
+    for baseline, half_life in ((2000, 30), (500, 30), (2000, 60)):
+        delay = median(after(baseline, half_life, half_life / 2))
+        yield f"half-life {half_life} halved after {baseline} runs: alert after a median of {delay:.0f} runs"
+    quiet = after(2000, 30, 30, (40, 120)).count(inf)
+    yield f"3,000 runs of 40-120 steps after 2,000 of 5-60: {100 - quiet} of 100 alerted"
+    alarms = sum(runs_until_alert(Watch(""), dice, 100_000, 30) < inf for _ in range(50))
+    yield f"stable: {alarms} of 50 streams of 100,000 runs alerted"

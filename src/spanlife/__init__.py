@@ -9,14 +9,52 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spanlife import probes, rules
+    from spanlife.analyzers.scan import Finding, audit_source
     from spanlife.api import Suite, audit
+    from spanlife.collector.files.output import ENVELOPE_VERSION
     from spanlife.model.errors import InputError
+    from spanlife.model.liveness import Verdict
     from spanlife.model.report import Report
+    from spanlife.scheduled.contract import LivenessContract
+    from spanlife.scheduled.loudfail import LoudFail, exit_sink, log_sink, notify_sink
+    from spanlife.scheduled.scan import audit_path
+    from spanlife.scheduled.state import PersistentState, StateVersionError
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Report", "Suite", "audit", "probes", "rules"]
+__all__ = [
+    "ENVELOPE_VERSION",
+    "Finding",
+    "InputError",
+    "LivenessContract",
+    "LoudFail",
+    "PersistentState",
+    "Report",
+    "StateVersionError",
+    "Suite",
+    "Verdict",
+    "audit",
+    "audit_path",
+    "audit_source",
+    "exit_sink",
+    "log_sink",
+    "notify_sink",
+    "probes",
+    "rules",
+]
 
-_HOMES = {"InputError": "model.errors", "Report": "model.report", "Suite": "api", "audit": "api"}
+_MODULES = {
+    "analyzers.scan": ("Finding", "audit_source"),
+    "api": ("Suite", "audit"),
+    "collector.files.output": ("ENVELOPE_VERSION",),
+    "model.errors": ("InputError",),
+    "model.liveness": ("Verdict",),
+    "model.report": ("Report",),
+    "scheduled.contract": ("LivenessContract",),
+    "scheduled.loudfail": ("LoudFail", "exit_sink", "log_sink", "notify_sink"),
+    "scheduled.scan": ("audit_path",),
+    "scheduled.state": ("PersistentState", "StateVersionError"),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-from spanlife.analyzers.engine import Policy
+from spanlife.analyzers.policy import Policy
 from spanlife.rules import never, requires
 from tests.support import otlp
 from tests.support.driving import Timeline, report_on

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lifelines import KaplanMeierFitter, WeibullFitter
 
-from spanlife.analyzers.engine import Engine, Policy
+from spanlife.analyzers.engine import Engine
 from spanlife.analyzers.halflife.estimate import estimate
+from spanlife.analyzers.policy import Policy
 from spanlife.model.evidence import Evidence
 from spanlife.model.verdicts import Observation
 from tests.support import otlp, simulate

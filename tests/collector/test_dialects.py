@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from spanlife.analyzers.engine import Engine, Policy
+from spanlife.analyzers.engine import Engine
+from spanlife.analyzers.policy import Policy
 from spanlife.collector.dialects import extract
 from spanlife.collector.otlp import from_protobuf
 from spanlife.collector.otlp.raw import RawEvent

@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spanlife.analyzers.assembly.assembler import RunPolicy
-from spanlife.analyzers.engine import Engine, Policy
+from spanlife.analyzers.engine import Engine
+from spanlife.analyzers.policy import Policy
 from spanlife.collector.redaction import Redactor
 from spanlife.model.errors import ServiceError
 from spanlife.model.records import Batch
@@ -90,7 +91,7 @@ def test_after_checkpoint_before_delivery(process):
     process.worker.apply_next()
     process.restart()
     process.finish()
-    assert [alert.status for alert in process.sent] == ["firing", "resolved"]
+    assert [alert.status for alert in process.sent if alert.name == "RuleBroken"] == ["firing", "resolved"]
 
 
 def test_after_delivery_before_it_is_marked(process, monkeypatch):
@@ -101,7 +102,7 @@ def test_after_delivery_before_it_is_marked(process, monkeypatch):
         Courier(process.stream, process).deliver_next()
     process.restart()
     process.finish()
-    assert [alert.status for alert in process.sent] == ["firing", "firing", "resolved"]
+    assert [alert.status for alert in process.sent if alert.name == "RuleBroken"] == ["firing", "firing", "resolved"]
     assert process.sent[0] == process.sent[1]
 
 

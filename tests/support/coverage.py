@@ -3,7 +3,8 @@
 import math
 import random
 
-from spanlife.analyzers.engine import Engine, Policy
+from spanlife.analyzers.engine import Engine
+from spanlife.analyzers.policy import Policy
 from spanlife.model.evidence import Evidence
 from spanlife.model.records import Kind, Span, TracePart
 from spanlife.model.report import CohortReport, HalfLife, RunCounts
@@ -43,11 +44,24 @@ def covered(scenario, logs, runs, shape=1, seed=0):
     return hits / logs
 
 
+def observation(dice, half_life, lengths=(5, 60), stepless=0.0):
+    """`stepless` is the share of the hazard that is in failures with no step."""
+    length, slip = dice.randint(*lengths), math.ceil(simulate.lifetime(dice, half_life / (1 - stepless), 1))
+    omitted = bool(stepless) and simulate.lifetime(dice, half_life / stepless, 1) <= length
+    return Observation(slip, failed=True) if slip <= length else Observation(length, omitted=omitted)
+
+
+def runs_until_alert(watch, dice, most, *args, **options):
+    for count in range(1, most + 1):
+        watch.add(observation(dice, *args, **options), None)
+        if watch.dropped:
+            return count
+    return math.inf
+
+
 def result_of(dice, runs, half_life, lengths=(5, 60)):
     """A cohort's count tables, with a third of the hazard in failures that have no step."""
     evidence = Evidence()
     for _ in range(runs):
-        length, slip = dice.randint(*lengths), math.ceil(simulate.lifetime(dice, 1.5 * half_life, 1))
-        omitted = simulate.lifetime(dice, 3 * half_life, 1) <= length
-        evidence.observe(Observation(slip, failed=True) if slip <= length else Observation(length, omitted=omitted))
+        evidence.observe(observation(dice, half_life, lengths, stepless=1 / 3))
     return CohortReport("", RunCounts(runs), 0, HalfLife(), None, [], {}, evidence=evidence)

@@ -1,13 +1,15 @@
 """Drives the engine in-process, with time supplied by the test."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from spanlife.analyzers.assembly.assembler import RunPolicy
-from spanlife.analyzers.engine import Engine, Policy
+from spanlife.analyzers.engine import Engine
 from spanlife.analyzers.mining import mine
+from spanlife.analyzers.policy import Policy
 from spanlife.collector.files.paths import File
 from spanlife.model.records import Batch, LogPart
 from spanlife.model.steps import Gap, Step
@@ -66,7 +68,9 @@ class Timeline:
     """A live engine."""
 
     def __init__(self, rules=CLAIMS_RULES, policy=None, **run_policy):
-        self.engine = Engine(rules, replace(policy or Policy(), runs=RunPolicy(**run_policy)))
+        self.rules, self.policy = rules, replace(policy or Policy(), runs=RunPolicy(**run_policy))
+        self._stored = defaultdict(dict)
+        self.engine = self._engine()
         self.time = 1_800_000_000.0
         self.alerts = []
 
@@ -93,6 +97,32 @@ class Timeline:
         runs = self.report.runs
         return runs.passed, runs.failed, runs.unknown
 
+    def of(self, name):
+        return [alert for alert in self.alerts if alert.name == name]
+
+    def statuses(self, name):
+        return [alert.status for alert in self.of(name)]
+
+    def restart(self, after):
+        """A new engine from the journalled state, some seconds later."""
+        self._save()
+        self.engine = self._engine()
+        self.time += after
+        return self.apply(Batch(resumed=True))
+
+    def _engine(self):
+        engine = Engine(self.rules, self.policy)
+        rows = {table: msgspec.json.Decoder(journal.row_type).decode for table, journal in engine.journals.items()}
+        engine.restore(lambda table: [(key, rows[table](row)) for key, row in self._stored[table].items()])
+        return engine
+
+    def _save(self):
+        for table, journal in self.engine.journals.items():
+            for key, row in journal.changes.items():
+                self._stored[table].pop(key, None)
+                self._stored[table] |= {} if row is None else {key: msgspec.json.encode(row)}
+            journal.saved()
+
     @property
     def changes(self):
-        return [(alert.labels["agent"], alert.labels["rule"], alert.status) for alert in self.alerts]
+        return [(alert.labels["agent"], alert.labels["rule"], alert.status) for alert in self.of("RuleBroken")]

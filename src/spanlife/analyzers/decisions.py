@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from spanlife.analyzers.halflife.estimate import MIN_RUNS, estimate, success
 from spanlife.model.evidence import Evidence
-from spanlife.model.report import Autonomy, Basis, CohortReport, Gate, GateOn, HalfLife, Tier
+from spanlife.model.report import Autonomy, Basis, CohortReport, Gate, GateOn, Tier
 
 TIERS: dict[Tier, float] = {"autonomous": 0.95, "approval": 0.80, "suggest": 0.50}
 """The lower bound on success that each needs."""
@@ -54,7 +54,7 @@ def gate(whole: CohortReport, cohorts: list[CohortReport], minimum: float, on: G
     found = Gate(passed, minimum, on, value, reason)
     for cohort in cohorts if passed else ():
         for _, evidence in _bases(cohort.evidence, cohort.outcome_evidence):
-            if (most := _at_most(estimate(evidence))) is not None and most < minimum:
+            if (most := estimate(evidence).at_most) is not None and most < minimum:
                 return replace(found, passed=False, reason=f"the half-life of {cohort.name} is at most {most:g}")
     return found
 
@@ -70,7 +70,3 @@ def _gated(evidence: Evidence, on: GateOn) -> float | None:
     if half_life.status != "at_least":
         return None
     return max(half_life.value or 0, float((success(evidence).value >= 0.5).sum()) if on == "estimate" else 0)
-
-
-def _at_most(half_life: HalfLife) -> float | None:
-    return half_life.value if half_life.status == "at_most" else half_life.high

@@ -45,6 +45,12 @@ class Judge:
             fold.early[check] = len(check.findings), sure
         return {check.rule.name: sure for check, (_, sure) in fold.early.items() if sure}
 
+    def looping(self, run: Run) -> bool:
+        """Whether an open run's latest steps are a loop that no later span can explain away."""
+        length, last = max((check.loop for check in self._fold(run).checks), default=0), len(run.steps)
+        pairs = (Finding("", step, step - 1, "") for step in range(last - length + 2, last + 1))
+        return length > 0 and all(certain(pair, run) for pair in pairs)
+
     def close(self, run: Run, content: Content, complete: bool) -> RunSummary:
         checks = self._fold(run).checks
         for check in checks:
@@ -82,6 +88,7 @@ class Judge:
             readings=readings,
             blame=sight.blame(run.id),
             named=bool(lead.agent or lead.service),
+            ended=run.finished,
         )
 
     def _fold(self, run: Run) -> Fold:

@@ -59,12 +59,15 @@ class Sight:
             name: self.observe([finding for finding in self.findings if finding.check != name])
             for name in {finding.check for finding in self.findings}
         }
-        return Blame(Excerpt(run_id, len(self._steps), first, self._around(first)), without)
+        return Blame(excerpt(run_id, self._steps, first), without)
 
-    def _around(self, finding: Finding) -> list[Call]:
-        at = finding.step or len(self._steps)
-        numbers = {finding.related or 0, *range(at - _BEFORE, at + _AFTER + 1)}
-        return [_quote(self._steps[number - 1]) for number in sorted(numbers) if 1 <= number <= len(self._steps)]
+
+def excerpt(run_id: str, steps: Sequence[Step], finding: Finding) -> Excerpt:
+    at = finding.step or len(steps)
+    numbers = sorted({finding.related or 0, *range(at - _BEFORE, at + _AFTER + 1)})
+    return Excerpt(
+        run_id, len(steps), finding, [_quote(steps[number - 1]) for number in numbers if 1 <= number <= len(steps)]
+    )
 
 
 def _quote(step: Step) -> Call:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from spanlife import __version__
-from spanlife.cli import decide, live, offline
+from spanlife.cli import decide, live, offline, scheduled
 from spanlife.model.errors import InputError, ServiceError
 from spanlife.model.text import printable
 
@@ -18,7 +18,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (offline.audit, offline.inspect, decide.compare, decide.fit, live.serve, live.demo):
+for command in (
+    offline.audit,
+    offline.inspect,
+    decide.compare,
+    decide.fit,
+    live.serve,
+    live.replay,
+    live.demo,
+    scheduled.check,
+    scheduled.scan,
+):
     app.command()(command)
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from spanlife.cli.options import ConfigFile, Json, NoDefaultRules, RulesFile, RunScope
+from spanlife.cli.options import ConfigFile, Grace, Idle, Json, MinHalfLife, NoDefaultRules, Paths, RulesFile, RunScope
 
 
 def serve(
@@ -20,15 +20,9 @@ def serve(
     otlp_grpc: Annotated[str | None, Option(metavar="H:P", help="Or off. [default: 127.0.0.1:4317]")] = None,
     listen: Annotated[str | None, Option(metavar="H:P", help="Metrics and report. [default: 127.0.0.1:9464]")] = None,
     webhook: Annotated[list[str] | None, Option(metavar="URL", help="Where alerts go. May be repeated.")] = None,
-    grace: Annotated[
-        str | None,
-        Option(
-            metavar="SECONDS", help="The wait for stragglers after a run ends. [default: 15; 180 in a conversation]"
-        ),
-    ] = None,
-    idle: Annotated[
-        str | None, Option(metavar="SECONDS", help="The silence after which an unfinished run closes. [default: 900]")
-    ] = None,
+    min_half_life: MinHalfLife = None,
+    grace: Grace = None,
+    idle: Idle = None,
     run_scope: RunScope = None,
     tail: Annotated[list[str] | None, Option(metavar="GLOB", help="JSONL files to follow. May be repeated.")] = None,
     token_file: Annotated[
@@ -59,6 +53,7 @@ def serve(
         otlp_grpc=otlp_grpc,
         listen=listen,
         webhooks=webhook or None,
+        min_half_life=min_half_life,
         grace=grace,
         conversation_grace=grace,
         idle=idle,
@@ -77,6 +72,40 @@ def serve(
         await serve.serve(settings, in_force, stop)
 
     asyncio.run(until_signalled())
+
+
+def replay(
+    paths: Paths,
+    config: ConfigFile = None,
+    rules: RulesFile = None,
+    no_default_rules: NoDefaultRules = False,
+    min_half_life: MinHalfLife = None,
+    grace: Grace = None,
+    idle: Idle = None,
+    run_scope: RunScope = None,
+    json: Json = False,
+) -> None:
+    """Play logs on their own timestamps, and show the alerts that would have been raised. Nobody is notified."""
+    from spanlife.cli import output
+    from spanlife.collector.files.paths import expand
+    from spanlife.pipeline import replay, rulebook
+    from spanlife.pipeline.config import load
+
+    settings = load(
+        config,
+        rules=rules,
+        default_rules=False if no_default_rules else None,
+        min_half_life=min_half_life,
+        grace=grace,
+        conversation_grace=grace,
+        idle=idle,
+        run_scope=run_scope,
+    )
+    with redirect_stdout(sys.stderr):  # rules may print
+        report = replay.replay(expand(paths), rulebook.in_force(settings.rules, settings.default_rules), settings)
+    output.show(report, json)
+    if not json:
+        output.show_timeline(report.alerts)
 
 
 def demo(json: Json = False) -> None:

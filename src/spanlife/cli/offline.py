@@ -5,7 +5,7 @@ from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from spanlife.cli.options import (
     OUT,
@@ -15,6 +15,7 @@ from spanlife.cli.options import (
     Json,
     NoDefaultRules,
     Out,
+    Paths,
     RulesFile,
     RunScope,
     WorkflowLength,
@@ -22,7 +23,6 @@ from spanlife.cli.options import (
 from spanlife.model.errors import InputError
 
 SUGGESTED = "rules_suggested.py"
-Paths = Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, globs, or - for standard input.")]
 PerFile = Annotated[bool, Option("--per-file", help="Keep runs in different files apart, even if ids match.")]
 
 

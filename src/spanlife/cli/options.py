@@ -4,7 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 
 class Split(StrEnum):
@@ -35,4 +35,13 @@ OUT = Path(".spanlife")
 WorkflowLength = Annotated[
     int | None, Option(metavar="N", min=1, help="Give the predicted success and autonomy tier at this many tool calls.")
 ]
+MinHalfLife = Annotated[float | None, Option(metavar="N", help="Raise HalfLifeLow below this many tool calls.")]
+Grace = Annotated[
+    str | None,
+    Option(metavar="SECONDS", help="The wait for stragglers after a run ends. [default: 15; 180 in a conversation]"),
+]
+Idle = Annotated[
+    str | None, Option(metavar="SECONDS", help="The silence after which an unfinished run closes. [default: 900]")
+]
+Paths = Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, globs, or - for standard input.")]
 By = Annotated[Split | None, Option(help="Keep each model's or each version's runs apart.")]

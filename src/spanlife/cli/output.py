@@ -11,10 +11,11 @@ from rich.console import Console
 
 from spanlife.model.errors import InputError
 from spanlife.model.notes import NOTES
-from spanlife.model.report import FORMAT, Books, CohortReport, Comparison, HalfLife, Problem, Report
+from spanlife.model.report import FORMAT, Books, CohortReport, Comparison, HalfLife, Problem, Report, Transition
 from spanlife.model.text import printable
 from spanlife.model.verdicts import RunSummary
 from spanlife.sinks import files, listing, terminal
+from spanlife.sinks.notifier import headline
 from spanlife.sinks.terminal import layout, side_by_side
 
 
@@ -41,6 +42,18 @@ def show_fits(groups: Mapping[str, HalfLife], curve: str, problems: list[Problem
         print(layout.render([side_by_side.fits(groups)], _console()), end="")
     if problems:
         note(f"Rows skipped because they could not be read: {len(problems):,}. The first: {problems[0]}.")
+
+
+def show_timeline(transitions: Sequence[Transition]) -> None:
+    print()
+    for transition in transitions:
+        print(f"{transition.at:%Y-%m-%d %H:%M:%S}Z  {headline(transition)}")
+    fired = Counter(each.name for each in transitions if each.status == "firing")
+    print(
+        f"Fired: {', '.join(f'{name} {count:,}' for name, count in fired.most_common())}."
+        if fired
+        else "No alert would have fired."
+    )
 
 
 def _console() -> Console:

@@ -14,3 +14,15 @@ def seconds(duration: str | float) -> float:
     if not re.fullmatch(f"(?:{_TERM})+", text):
         raise ValueError(f"{duration!r} is not a duration; write seconds, or a number with ms, s, m, h or d")
     return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_TERM, text))
+
+
+def spoken(duration: float) -> str:
+    """To the two largest units, as in `1h30m`."""
+    if duration < 60:
+        return f"{duration:.3g}s"
+    left = round(min(duration, 1e15))
+    parts: list[str] = []
+    for unit in "dhms":
+        amount, left = divmod(left, int(_UNITS[unit]))
+        parts += [f"{amount}{unit}" if amount else ""] if amount or parts else []
+    return "".join(parts[:2])

@@ -5,6 +5,7 @@ from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
+from spanlife.model.liveness import Verdict
 from spanlife.model.messages import Message
 from spanlife.model.report import Problem
 from spanlife.model.steps import Step
@@ -96,6 +97,8 @@ class LogPart(Struct, array_like=True, omit_defaults=True, tag="log"):
     notes: list[str] = []
     version: str = ""
     task: str = ""
+    at: int = 0
+    """The time of a record that is not a call, in nanoseconds since the epoch."""
 
     @property
     def records(self) -> int:
@@ -117,6 +120,10 @@ class Batch(Struct, array_like=True, omit_defaults=True):
     """Evaluation results that name a response instead of a trace."""
     resumed: bool = False
     """Whether input could not be taken since the entry before, however briefly."""
+    refused: bool = False
+    """Whether input was turned away since the entry before."""
+    verdicts: dict[str, Verdict] = {}
+    """Of contracts on files, by name."""
 
     @property
     def records(self) -> int:

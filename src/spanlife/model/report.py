@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from spanlife.model.evidence import Evidence, merged
+from spanlife.model.liveness import ContractReport
 from spanlife.model.verdicts import Excerpt, Verdict
 
 FORMAT = 1
@@ -41,6 +42,10 @@ class HalfLife(Struct, frozen=True):
     """When false, the value and its interval are model-free."""
     quits_early: bool = False
     confounded: bool = False
+
+    @property
+    def at_most(self) -> float | None:
+        return self.value if self.status == "at_most" else self.high
 
 
 class RunCounts(Struct):
@@ -252,6 +257,8 @@ class Transition(Struct, frozen=True):
     starts_at: datetime
     labels: dict[str, str]
     annotations: dict[str, str]
+    began: str = ""
+    """For a resolution, the id of the transition with which the alert fired."""
 
 
 class Report(Struct, kw_only=True):
@@ -274,6 +281,7 @@ class Report(Struct, kw_only=True):
     input: Books = field(default_factory=Books)
     warnings: list[Caveat]
     alerts: list[Transition] = []
+    contracts: list[ContractReport] = []
     cohorts: list[CohortReport]
 
     def overall(self, name: str) -> CohortReport:

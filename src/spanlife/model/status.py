@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from spanlife.model.report import Report, Transition
+from spanlife.model.verdicts import Excerpt
 
 
 class SinkStatus(Struct):
@@ -20,3 +21,8 @@ class Status(Struct):
     """Seconds since the last entry that the analyzers applied was logged."""
     requests: dict[str, int]
     sinks: list[SinkStatus]
+    drift: dict[str, float] = {}
+    """By cohort, how far the evidence of a drop has come towards an alert, from 0 to 1."""
+    rules_loaded: bool = True
+    """Whether the last attempt to load the rules worked."""
+    examples: dict[str, Excerpt] = {}

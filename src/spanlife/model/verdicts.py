@@ -131,6 +131,8 @@ class RunSummary(Struct):
     blame: Blame | None = None
     named: bool = True
     """Whether the cohort is an agent's or a service's name, and not just a file's."""
+    ended: bool = False
+    """Whether it said that it was over."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -140,12 +142,9 @@ class RunSummary(Struct):
 
 
 class Notice(Struct):
-    """A rule was violated, for certain. Sent once, as early as that is known."""
+    """What is known, as an alert is raised, of whose run it is about."""
 
-    rule: str
     cohort: str
     service: str
     provisional: bool
     """Whether the agent's name may yet arrive; until then `cohort` is a fallback."""
-    run_id: str
-    step: int | None

@@ -9,14 +9,15 @@ from typing import Literal
 import msgspec
 
 from spanlife.analyzers.assembly import joining
-from spanlife.analyzers.engine import Engine, Policy
+from spanlife.analyzers.engine import Engine
 from spanlife.analyzers.fleet.reporting import Snapshot
+from spanlife.analyzers.policy import Policy
 from spanlife.collector.files import reader
 from spanlife.collector.files.paths import File
 from spanlife.collector.redaction import Redactor
 from spanlife.model.errors import InputError
 from spanlife.model.records import Batch, Part, TracePart
-from spanlife.model.report import MAX_PROBLEMS, Report
+from spanlife.model.report import MAX_PROBLEMS, Books, Report
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import RunSummary, Verdict
 from spanlife.pipeline import privacy
@@ -69,8 +70,7 @@ def audit(
 ) -> Report:
     watcher = watcher or Watcher()
     sources = [read(file, config, watcher) for file in files]
-    where = files[0].path if len(files) == 1 else f"{len(files)} files"
-    return judge(where, sources, rules, config, options or Options(), watcher).report()
+    return judge(named(files), sources, rules, config, options or Options(), watcher).report()
 
 
 def judge(
@@ -88,7 +88,7 @@ def judge(
     redactor = privacy.redactor(config, rules)
     joins = config.run_scope == "conversation"
     accepted = 0
-    with _rare_collections(), spill() as by_run:
+    with rare_collections(), spill() as by_run:
         for index, source in enumerate(sources):
             for batch in source:
                 accepted += batch.records
@@ -103,11 +103,19 @@ def judge(
     snapshot = engine.snapshot()
     snapshot.books.accepted = accepted
     if not snapshot.tallies:
-        cause = "".join(f" ({problem})" for problem in snapshot.books.problems[:1])
-        raise InputError(
-            f"{where}: no agent runs among {accepted:,} records{cause}; expected tool calls or GenAI spans"
-        )
+        raise no_runs(where, snapshot.books)
     return snapshot
+
+
+def named(files: Sequence[File]) -> str:
+    return files[0].path if len(files) == 1 else f"{len(files)} files"
+
+
+def no_runs(where: str, books: Books) -> InputError:
+    cause = "".join(f" ({problem})" for problem in books.problems[:1])
+    return InputError(
+        f"{where}: no agent runs among {books.accepted:,} records{cause}; expected tool calls or GenAI spans"
+    )
 
 
 def _sample(by_run: Spill, records: int, policy: Policy) -> list[list[Step]] | None:
@@ -128,13 +136,19 @@ def read(file: File, config: Config, watcher: Watcher) -> Iterator[Batch]:
         yield Batch(problems=[error.problem])  # a folder may hold other things too
 
 
-def _sort(batch: Batch, by_run: Spill, redactor: Redactor, scope: str, joins: bool) -> None:
+def redacted(batch: Batch, redactor: Redactor) -> list[bytes]:
+    """Redacts a batch in place, and returns its parts encoded."""
     bodies = list(map(_encode, batch.parts))
     if redactor.suspects(b"".join(bodies)):
         bodies = list(map(redactor.scrub, bodies))
         batch.parts = list(map(_decode, bodies))
     for problem in batch.problems[:MAX_PROBLEMS]:
         problem.cause = redactor.text(problem.cause)
+    return bodies
+
+
+def _sort(batch: Batch, by_run: Spill, redactor: Redactor, scope: str, joins: bool) -> None:
+    bodies = redacted(batch, redactor)
     by_run.add((scope + part.key for part in batch.parts), bodies)
     for part in batch.parts if joins else ():
         if isinstance(part, TracePart) and (claim := joining.claim(part)):
@@ -142,7 +156,7 @@ def _sort(batch: Batch, by_run: Spill, redactor: Redactor, scope: str, joins: bo
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """Parsed JSON has no cycles, yet the default threshold has the collector scan it again and again."""
     before = gc.get_threshold()
     gc.set_threshold(100_000)

@@ -12,7 +12,8 @@ from spanlife.model.errors import ServiceError
 from spanlife.model.records import Batch
 from spanlife.model.text import printable
 from spanlife.pipeline.config import Config
-from spanlife.pipeline.worker import Worker, stored
+from spanlife.pipeline.tables import stored
+from spanlife.pipeline.worker import Worker
 from spanlife.stream.contract import Stream
 
 log = logging.getLogger("spanlife")

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from spanlife.collector.otlp.intake import Intake
 from spanlife.model.errors import ServiceError
-from spanlife.pipeline.config import Endpoint
+from spanlife.pipeline.config.values import Endpoint
 from spanlife.pipeline.privacy import Tls
 
 DRAIN = 3.0

@@ -36,20 +36,26 @@ def with_defaults(rules: list[Rule]) -> list[Rule]:
     return rules + [rule for rule in (no_loops(), recovers_from_errors()) if type(rule) not in kinds]
 
 
-def load(file: Path) -> list[Rule]:
+def run(file: Path) -> ModuleType:
+    """Execute a user's Python file."""
     try:
         source = file.read_bytes()
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
     module = sys.modules[_MODULE] = ModuleType(_MODULE)
     module.__file__ = str(file)
-    sys.path.append(str(file.resolve().parent))  # for its own helpers; last, so that it shadows nothing of ours
+    if (folder := str(file.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # for its own helpers; last, so that it shadows nothing of ours
     try:
         with redirect_stdout(sys.stderr):
             exec(compile(source, file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(_explain(file, error)) from None
-    rules = getattr(module, "RULES", None)
+    return module
+
+
+def load(file: Path) -> list[Rule]:
+    rules = getattr(run(file), "RULES", None)
     if not isinstance(rules, list | tuple):
         raise InputError(f"{file}: must define RULES, a list of rules from spanlife.rules")
     return checked(rules, f"{file}: RULES")

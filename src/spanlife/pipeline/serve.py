@@ -1,59 +1,74 @@
 """The live driver. Ports are served on the event loop; decoding, analysis and each sink have threads of their own."""
 
 import asyncio
+import dataclasses
 import gc
 import logging
+import signal
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
-from threading import Thread
-from typing import Any
+from threading import Lock, Thread
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from spanlife.analyzers.engine import Engine
 from spanlife.collector.otlp import http
 from spanlife.collector.otlp.intake import Intake
+from spanlife.model.errors import InputError, ServiceError
 from spanlife.model.records import Batch
 from spanlife.model.status import Status
-from spanlife.pipeline import ports, privacy
+from spanlife.model.text import printable
+from spanlife.pipeline import contracts, ports, privacy, routing, rulebook
 from spanlife.pipeline.config import Config
 from spanlife.pipeline.courier import Courier
 from spanlife.pipeline.follower import Follower
+from spanlife.pipeline.reporter import Reporter
+from spanlife.pipeline.routing import Route
 from spanlife.pipeline.worker import Worker
 from spanlife.rules import Rule
 from spanlife.sinks import web as web_sink
-from spanlife.sinks.notifier import Notifier
 from spanlife.stream.contract import Stream
 from spanlife.stream.sqlite import SqliteStream
 
 log = logging.getLogger("spanlife")
 
 
+class _Part(Protocol):
+    """Something with a thread of its own."""
+
+    def run(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
 class Pipeline:
     """A running `serve`."""
 
     def __init__(
-        self, config: Config, rules: Sequence[Rule], stream: Stream, sinks: Sequence[Notifier], token: str | None
+        self, config: Config, rules: Sequence[Rule], stream: Stream, routes: Sequence[Route], token: str | None
     ) -> None:
-        self._stream, self._max_backlog = stream, config.max_backlog
-        self.couriers = [Courier(stream, sink) for sink in sinks]
-        self.worker = Worker(
-            stream, Engine(rules, config.policy), privacy.redactor(config, rules, stream), self._wake_couriers
-        )
+        self._config, self._stream = config, stream
+        self._rules_loaded, self._reloading = True, Lock()
+        self.couriers = [Courier(stream, *route) for route in routes]
+        self.contracts = contracts.declared(config)
+        engine = Engine(rules, dataclasses.replace(config.policy, contracts=[each for each, _ in self.contracts]))
+        self.worker = Worker(stream, engine, privacy.redactor(config, rules, stream), self._wake_couriers)
         self.intake = Intake(
             self.worker.submit, self.unready, int(config.max_request_mb * 2**20), token, config.field_names
         )
         self.urls: dict[str, str] = {}
         self.threads: list[asyncio.Future[None]] = []
         """Each runs until shutdown, so one that finishes has failed."""
-        stream.subscribe([sink.name for sink in sinks])
+        stream.subscribe([route.sink.name for route in routes])
         self.worker.submit(Batch(resumed=True))
 
     def unready(self) -> str | None:
-        if self._stream.head.records - self.worker.position.records >= self._max_backlog:
+        if self._stream.head.records - self.worker.position.records >= self._config.max_backlog:
+            self.worker.note_refusal()
             return "analysis has fallen behind"
         return self.worker.trouble and "the state folder cannot be written"
 
@@ -63,7 +78,25 @@ class Pipeline:
         report = view.snapshot.report(fit)
         report.input = replace(report.input, accepted=accepted, waiting=accepted - view.position.records)
         sinks = [courier.status() for courier in self.couriers]
-        return Status(report, view.snapshot.firing, max(time.time() - view.time, 0), dict(self.intake.requests), sinks)
+        snapshot, lag = view.snapshot, max(time.time() - view.time, 0)
+        requests = dict(self.intake.requests)
+        return Status(
+            report, snapshot.firing, lag, requests, sinks, snapshot.drift, self._rules_loaded, snapshot.examples
+        )
+
+    def reload(self) -> str | None:
+        """Read the rules file again. Returns why it was refused, in which case the old rules stay. May block."""
+        with self._reloading:
+            try:
+                rules = rulebook.in_force(self._config.rules, self._config.default_rules)
+                self.worker.use(rules, privacy.redactor(self._config, rules, self._stream))
+            except (InputError, ServiceError) as error:
+                self._rules_loaded = False
+                log.error("the rules were not reloaded, and the old ones stay: %s", printable(str(error)))
+                return str(error)
+            self._rules_loaded = True
+            log.info("reloaded, with %d rules", len(rules))
+            return None
 
     def _wake_couriers(self) -> None:
         for courier in self.couriers:
@@ -74,14 +107,19 @@ class Pipeline:
 async def running(config: Config, rules: Sequence[Rule], token: str | None) -> AsyncIterator[Pipeline]:
     """Shutdown is start-up reversed: stop taking input, checkpoint, then let go of the state."""
     tls = privacy.tls(config)
-    sinks = _sinks(config, "https" if tls else "http")
+    own_url = f"{'https' if tls else 'http'}://{config.listen.endpoint}" if config.listen.endpoint else ""
+    routes = routing.routes(config, config.external_url.rstrip("/") or own_url)
     gc.set_threshold(50_000)  # open runs are many small objects with no cycles, not worth scanning often
     async with AsyncExitStack() as stack:
         stream = stack.enter_context(closing(SqliteStream(config.state, config.retention, config.retention_mb << 20)))
-        pipeline = Pipeline(config, rules, stream, sinks, token)
-        parts: list[Courier | Worker | Follower] = [*pipeline.couriers, pipeline.worker]
+        pipeline = Pipeline(config, rules, stream, routes, token)
+        parts: list[_Part] = [*pipeline.couriers, pipeline.worker]
         if config.tail:
             parts.append(Follower(config, stream, pipeline.worker, pipeline.unready))
+        if files := [(contract, path) for contract, path in pipeline.contracts if path]:
+            parts.append(contracts.Lookout(files, stream, pipeline.worker.submit))
+        if config.reports:
+            parts.append(Reporter(config.reports, config.state, lambda: pipeline.status(fit=True).report))
         for part in parts:
             pipeline.threads.append(await stack.enter_async_context(_thread(part.run, part.stop)))
         stack.callback(pipeline.intake.close)
@@ -100,6 +138,8 @@ async def running(config: Config, rules: Sequence[Rule], token: str | None) -> A
 
 async def serve(config: Config, rules: Sequence[Rule], stop: asyncio.Event) -> None:
     async with running(config, rules, privacy.token(config)) as pipeline:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, lambda: Thread(target=pipeline.reload, daemon=True).start())
         for name, url in pipeline.urls.items():
             log.info("%s on %s", name, url)
         for pattern in config.tail:
@@ -108,15 +148,6 @@ async def serve(config: Config, rules: Sequence[Rule], stop: asyncio.Event) -> N
         endings: list[asyncio.Future[Any]] = [asyncio.ensure_future(stop.wait()), *pipeline.threads]
         for finished in (await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED))[0]:
             finished.result()
-
-
-def _sinks(config: Config, scheme: str) -> list[Notifier]:
-    if not config.webhooks:
-        return []
-    from spanlife.sinks.webhook import Webhook
-
-    external_url = config.external_url.rstrip("/") or f"{scheme}://{config.listen.endpoint or 'localhost'}"
-    return [Webhook(url, external_url) for url in dict.fromkeys(config.webhooks)]
 
 
 @asynccontextmanager

@@ -7,12 +7,11 @@ Alerts reach the outbox only in a checkpoint, so none is sent that a crash could
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
 from threading import Event
-from typing import Any
 
 import msgspec
 
@@ -22,8 +21,10 @@ from spanlife.collector.redaction import Redactor
 from spanlife.model.errors import ServiceError
 from spanlife.model.records import Batch
 from spanlife.model.report import Transition
-from spanlife.model.text import printable
-from spanlife.stream.contract import Changes, Checkpoint, Entry, Position, Stream
+from spanlife.pipeline.tables import commit, stored
+from spanlife.rules import Rule
+from spanlife.sinks.notifier import headline
+from spanlife.stream.contract import Changes, Entry, Position, Stream
 
 log = logging.getLogger("spanlife")
 
@@ -52,6 +53,8 @@ class Worker:
         self._time = time.time()
         self._outbox: list[Transition] = []
         self._requests: SimpleQueue[Future[View]] = SimpleQueue()
+        self._new_rules: SimpleQueue[Sequence[Rule]] = SimpleQueue()
+        self._refusals = self._refusals_logged = 0
         self._wake = Event()
         self._stopping = False
         engine.restore(lambda table: stored(stream, table, engine.journals[table].row_type))
@@ -59,7 +62,20 @@ class Worker:
 
     def submit(self, batch: Batch, changes: Changes | None = None) -> None:
         """The only way into the stream. Returns once the batch is redacted and durable. For any thread."""
+        refusals = self._refusals
+        batch.refused = refusals != self._refusals_logged
         self._stream.append(self._redactor.scrub(_encode(batch)), batch.records, changes)
+        self._refusals_logged = refusals
+        self._wake.set()
+
+    def note_refusal(self) -> None:
+        """Input was turned away, which the next entry will say."""
+        self._refusals += 1
+
+    def use(self, rules: Sequence[Rule], redactor: Redactor) -> None:
+        """Change the rules, between two entries. For any thread."""
+        self._redactor = redactor
+        self._new_rules.put(rules)
         self._wake.set()
 
     def view(self) -> View:
@@ -117,17 +133,10 @@ class Worker:
         return bool(entries)
 
     def checkpoint(self) -> None:
-        journals = self._engine.journals
-        changes = {
-            table: {key: None if row is None else _encode(row) for key, row in journal.changes.items()}
-            for table, journal in journals.items()
-        }
-        self._stream.commit(Checkpoint(self.position, changes, [_encode(alert) for alert in self._outbox]))
-        for journal in journals.values():
-            journal.saved()
+        commit(self._stream, self.position, self._engine.journals, self._outbox)
         if self._outbox:
             for alert in self._outbox:
-                log.info("%s %s: %s", alert.name, alert.status, printable(alert.annotations["summary"]))
+                log.info("%s", headline(alert))
             self._outbox.clear()
             self._on_outbox()
 
@@ -139,22 +148,18 @@ class Worker:
             log.error(
                 "entry %d is damaged (%s); its %d records count as ignored", entry.position.offset, error, batch.ignored
             )
+        self._take_rules()
         self._outbox += self._engine.apply(batch, entry.time)
         self.position, self._time = entry.position, entry.time
 
+    def _take_rules(self) -> None:
+        while not self._new_rules.empty():
+            self._engine.use(self._new_rules.get())
+
     def _answer(self) -> None:
+        self._take_rules()
         if not self._requests.empty():
             requests = [self._requests.get() for _ in range(self._requests.qsize())]
             self._view = View(self._engine.snapshot(), self.position, self._time)
             for request in requests:
                 request.set_result(self._view)
-
-
-def stored(stream: Stream, table: str, row_type: type[Any]) -> Iterator[tuple[str, Any]]:
-    decode = msgspec.json.Decoder(row_type).decode
-    try:
-        for key, row in stream.rows(table):
-            yield key, decode(row)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        fix = "restore the state folder, or move it away to start afresh"
-        raise ServiceError(f"the stored table {table!r} is damaged ({error}); {fix}") from None

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,22 +15,29 @@ from spanlife.model.verdicts import RunSummary
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def atomically(path: Path) -> Iterator[BinaryIO]:
+    """The new file keeps the permissions of the one it replaces."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
-        if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout
-            with path.open("wb") as file:
-                yield file
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-        try:
-            with draft.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with draft.open("xb") as file:
+            with suppress(FileNotFoundError):
+                draft.chmod(path.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """For a path that a user named."""
+    try:
+        is_special = path.is_symlink() or (path.exists() and not path.is_file())  # such as /dev/stdout
+        with path.open("wb") if is_special else atomically(path) as file:
+            yield file
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
 

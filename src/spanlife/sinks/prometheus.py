@@ -1,10 +1,13 @@
 """Metrics. They are read off the state at each scrape, so counters survive restarts and always match the report."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from spanlife.model.liveness import Health
 from spanlife.model.status import Status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -19,6 +22,7 @@ class _Collector:
         yield from _results(self._status)
         yield from _half_lives(self._status)
         yield from _probes(self._status)
+        yield from _alerting(self._status)
         yield from _health(self._status)
 
 
@@ -62,11 +66,29 @@ def _results(status: Status) -> Iterator[Metric]:
         "Closed runs in which a rule could not be checked.",
         ((labels, rule.runs_unknown) for labels, rule in rules),
     )
+
+
+def _alerting(status: Status) -> Iterator[Metric]:
+    firing = Counter((alert.name, alert.labels["agent"], alert.labels.get("rule", "")) for alert in status.firing)
+    yield _family("alerts_firing", ("name", "agent", "rule"), "Alerts that are firing.", firing.items())
     yield _family(
-        "alerts_firing",
-        ("name", "agent", "rule"),
-        "1 for each alert that is firing.",
-        (((alert.name, alert.labels["agent"], alert.labels.get("rule", "")), 1) for alert in status.firing),
+        "half_life_drop_evidence_ratio",
+        ("agent",),
+        "How far the evidence of a drop has come towards an alert.",
+        (((agent,), share) for agent, share in status.drift.items()),
+    )
+    contracts = [((each.name, each.agent or each.name), each) for each in status.report.contracts]
+    yield _family(
+        "contract_status",
+        ("contract", "agent", "status"),
+        "1 for each contract's verdict, and 0 for the others.",
+        (((*labels, health), each.status == health) for labels, each in contracts for health in get_args(Health)),
+    )
+    yield _family(
+        "contract_age_seconds",
+        ("contract", "agent"),
+        "Since the last output.",
+        ((labels, each.age_s) for labels, each in contracts),
     )
 
 
@@ -129,6 +151,7 @@ def _health(status: Status) -> Iterator[Metric]:
         ("records_waiting", "Accepted records that the analyzers have not reached.", books.waiting),
         ("open_runs", "Runs that have not closed.", status.report.open_runs),
         ("lag_seconds", "How far the analyzers are behind the present.", status.lag),
+        ("rules_loaded", "0 if the last reload was refused.", status.rules_loaded),
     ):
         yield _family(name, (), documentation, [((), value)])
     yield _family(

@@ -9,7 +9,8 @@ from aiohttp import web
 
 from spanlife.model.access import permits
 from spanlife.model.status import Status
-from spanlife.sinks import prometheus, terminal
+from spanlife.model.text import printable
+from spanlife.sinks import files, prometheus, terminal
 
 _JSON, _TEXT = "application/json", "text/plain; charset=utf-8"
 
@@ -18,6 +19,9 @@ class Live(Protocol):
     def status(self, fit: bool) -> Status:
         """May block. With `fit`, the report's half-lives are fitted afresh."""
 
+    def reload(self) -> str | None:
+        """May block. Returns why the rules were refused."""
+
     def unready(self) -> str | None:
         """Why input would be refused right now."""
 
@@ -25,20 +29,37 @@ class Live(Protocol):
 def application(live: Live, token: str | None) -> web.Application:
     """The health routes need no token, since they say nothing of any agent."""
 
-    def page(content_type: str, render: Callable[[], bytes]) -> Callable[[web.Request], Awaitable[web.Response]]:
+    def guarded(respond: Callable[[web.Request], web.Response]) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
             if not permits(token, request.headers.get("Authorization")):
                 return web.Response(
                     status=401, text="a bearer token is needed\n", headers={"WWW-Authenticate": "Bearer"}
                 )
-            headers = {"Content-Type": content_type, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
-            return web.Response(body=await asyncio.to_thread(render), headers=headers)
+            return await asyncio.to_thread(respond, request)
 
         return handle
 
+    def page(content_type: str, render: Callable[[], bytes]) -> Callable[[web.Request], Awaitable[web.Response]]:
+        return guarded(lambda _: _response(content_type, render()))
+
     def alerts() -> bytes:
         status = live.status(fit=False)
-        return msgspec.json.encode({"firing": status.firing, "transitions": status.report.alerts})
+        report = status.report
+        return msgspec.json.encode(
+            {"firing": status.firing, "transitions": report.alerts, "contracts": report.contracts}
+        )
+
+    def alert(request: web.Request) -> web.Response:
+        status, wanted = live.status(fit=False), request.match_info["id"]
+        changes = [each for each in [*status.firing, *status.report.alerts] if wanted in (each.id, each.began)]
+        if not changes:
+            return _response(_TEXT, b"no such alert, or it is too old to be remembered\n", 404)
+        document = {"alert": changes[-1], "example": status.examples.get(changes[-1].began or wanted)}
+        return _response(_JSON, files.report_json(document))
+
+    def reload(_: web.Request) -> web.Response:
+        refusal = live.reload()
+        return _response(_TEXT, f"{printable(refusal or 'reloaded')}\n".encode(), 400 if refusal else 200)
 
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -54,8 +75,15 @@ def application(live: Live, token: str | None) -> web.Application:
             web.get("/metrics", page(prometheus.CONTENT_TYPE, lambda: prometheus.exposition(live.status(fit=False)))),
             web.get("/api/report", page(_JSON, lambda: msgspec.json.encode(live.status(fit=True).report))),
             web.get("/api/alerts", page(_JSON, alerts)),
+            web.get("/api/alerts/{id}", guarded(alert)),
+            web.post("/-/reload", guarded(reload)),
             web.get("/healthz", healthy),
             web.get("/readyz", ready),
         ]
     )
     return app
+
+
+def _response(content_type: str, body: bytes, status: int = 200) -> web.Response:
+    headers = {"Content-Type": content_type, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+    return web.Response(body=body, status=status, headers=headers)

@@ -13,7 +13,6 @@ from operator import itemgetter
 from spanlife.model.errors import ServiceError
 
 _SCHEMA = """
-PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE; PRAGMA cache_size = -32768;
 CREATE TABLE keys (key BLOB);
 CREATE TABLE bodies (body BLOB);
 CREATE TABLE claims (key BLOB PRIMARY KEY, run BLOB, rank TEXT) WITHOUT ROWID;
@@ -59,8 +58,15 @@ class Spill:
 
 @contextmanager
 def spill() -> Iterator[Spill]:
+    with scratch() as db:
+        yield Spill(db)
+
+
+@contextmanager
+def scratch() -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect("", isolation_level=None)) as db:
-            yield Spill(db)
+            db.executescript("PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE; PRAGMA cache_size = -32768;")
+            yield db
     except sqlite3.OperationalError as error:
         raise ServiceError(f"temporary storage failed ({error}); set TMPDIR to a folder with more room") from None

@@ -122,6 +122,11 @@ class Assembler:
         for run in list(self.runs.values()):
             yield self._close(run, cut=False)
 
+    def activity(self) -> list[tuple[float, Run]]:
+        """The open runs, each with when it last had a record, the stalest first."""
+        waiting = sorted((at, key) for _, queue in self._waiting for key, at in queue.items())
+        return [(at, self.runs[key]) for at, key in waiting]
+
     def announce(self, run: Run, rule: str, violations: int) -> None:
         """Record that notices have gone out for this many more violations."""
         source = next(iter(run.sources.values()))

@@ -29,7 +29,9 @@ class Log(Source):
         self.outcome = self.outcome if part.outcome is None else part.outcome
         self.records += part.records
         self._ended |= part.ended
-        self._messages += part.messages
+        if part.messages:
+            self._messages += part.messages
+            self.asks_for_tools |= any(message.calls for message in part.messages)
         content.model = content.model or part.model
         content.version = content.version or part.version
         content.task = content.task or part.task

@@ -34,6 +34,8 @@ class Source(ABC):
         self.start = 0
         self.end = 0
         self.records = 0
+        self.asks_for_tools = False
+        """Whether a message does, which may become a step only as the run closes."""
         self.announced: Counter[str] = Counter()
         """How many violations of each rule have been sent on as notices."""
 

@@ -72,7 +72,8 @@ class Trace(Source):
         if span.marks or span.messages or kind is _CHAT:
             self._plain = False
             self._marks |= span.marks
-            self._acts |= bool(span.marks & Mark.CALLS_LOST) or any(message.calls for message in span.messages)
+            self.asks_for_tools |= bool(span.marks & Mark.CALLS_LOST) or any(each.calls for each in span.messages)
+            self._acts |= self.asks_for_tools
             self._paused_at = max(self._paused_at, span.end if span.marks & Mark.PAUSED else 0)
         if kind is _EVENT:
             return

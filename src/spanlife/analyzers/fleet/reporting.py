@@ -13,7 +13,9 @@ from spanlife.analyzers.probes.base import Probe
 from spanlife.analyzers.probes.scores import Scores
 from spanlife.analyzers.probes.shape import describe, dominant
 from spanlife.analyzers.rules.base import Rule
+from spanlife.model.liveness import ContractReport
 from spanlife.model.report import SHARED_FIELDS, Books, CohortReport, HalfLife, Report, Transition
+from spanlife.model.verdicts import Excerpt
 
 _DIAGNOSED = 10
 """Each fix costs a refit, so only this many of the largest cohorts get their own."""
@@ -30,6 +32,9 @@ class Snapshot:
     open_runs: int
     alerts: list[Transition]
     firing: list[Transition]
+    examples: dict[str, Excerpt]
+    contracts: list[ContractReport]
+    drift: dict[str, float]
 
     def report(self, fit: bool = True) -> Report:
         """Without `fit`, nothing that needs a half-life is worked out; the scheduled fits are under `windows`."""
@@ -44,6 +49,7 @@ class Snapshot:
             input=self.books,
             warnings=[],
             alerts=self.alerts,
+            contracts=self.contracts,
             cohorts=[
                 self._cohort(name, tally, fit, fixes=name in largest)
                 for name, tally in sorted(self.tallies.items())

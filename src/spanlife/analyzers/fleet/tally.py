@@ -57,6 +57,8 @@ class Tally(Struct, omit_defaults=True):
     probes: dict[str, Scores] = {}
     causes: Causes = field(default_factory=Causes)
     labels: Labels = field(default_factory=Labels)
+    ended: int = 0
+    """Runs that said they were over."""
 
     def add(self, run: RunSummary) -> None:
         counts = self.runs
@@ -66,6 +68,7 @@ class Tally(Struct, omit_defaults=True):
         counts.unknown += run.verdict is Verdict.UNKNOWN
         counts.incomplete += not run.complete
         self.tool_calls += run.steps
+        self.ended += run.ended
         for result in run.results:
             self.rules.setdefault(result.rule, RuleTally()).add(result, run.run_id)
         if run.observation:
@@ -86,6 +89,7 @@ class Tally(Struct, omit_defaults=True):
         for name in RunCounts.__struct_fields__:
             setattr(self.runs, name, getattr(self.runs, name) + getattr(other.runs, name))
         self.tool_calls += other.tool_calls
+        self.ended += other.ended
         for name, tally in other.rules.items():
             self.rules.setdefault(name, RuleTally()).merge(tally)
         self.evidence.merge(other.evidence)

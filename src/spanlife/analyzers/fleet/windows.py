@@ -6,13 +6,12 @@ from msgspec import Struct
 
 from spanlife.analyzers.halflife.estimate import estimate
 from spanlife.analyzers.journal import Journal
+from spanlife.analyzers.policy import ALL_TIME
 from spanlife.model.evidence import Evidence
 from spanlife.model.report import HalfLife
 from spanlife.model.verdicts import Observation
 
-ALL_TIME = "all"
-REFIT_EVERY = 10.0
-_RETRY_EVERY = 1.0
+_SOONER = 10
 """For a cohort with nothing to report yet, so that the first comes as soon as there is evidence."""
 _BUCKETS = 60
 _COHORTS_PER_CALL = 8
@@ -28,7 +27,8 @@ class Bucket(Struct):
 class Windows:
     """Each window is kept as 60 buckets, so a run leaves it at most a sixtieth of its length early."""
 
-    def __init__(self, windows: Mapping[str, float]) -> None:
+    def __init__(self, windows: Mapping[str, float], refit_every: float) -> None:
+        self._refit_every = refit_every
         self.journal: Journal[Bucket] = Journal(Bucket)
         self.fits: dict[str, dict[str, HalfLife]] = {}
         self._windows = windows
@@ -49,7 +49,7 @@ class Windows:
 
     def refit(self, total: Callable[[str], Evidence], time: float) -> None:
         """Refit a few of the cohorts that have changed and are due, so that no one call takes long."""
-        if abs(time - self._swept_at) >= _RETRY_EVERY:
+        if abs(time - self._swept_at) >= self._refit_every / _SOONER:
             self._sweep(time)
         for cohort in [cohort for cohort in self._changed if self._due(cohort, time)][:_COHORTS_PER_CALL]:
             merged = {window: Evidence() for window in self._windows}
@@ -69,7 +69,7 @@ class Windows:
         if cohort not in self.fits:
             return True
         settled = self.fits[cohort][ALL_TIME].status != "none"
-        return abs(time - self._fitted_at[cohort]) >= (REFIT_EVERY if settled else _RETRY_EVERY)
+        return abs(time - self._fitted_at[cohort]) >= self._refit_every / (1 if settled else _SOONER)
 
     def _sweep(self, time: float) -> None:
         self._swept_at = time

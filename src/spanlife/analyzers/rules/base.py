@@ -82,6 +82,8 @@ class Check(ABC, Generic[R]):
         self.findings: list[Finding] = []
         self.doubt: Doubt | None = None
         self.blind: Doubt | None = None
+        self.loop = 0
+        """How many of the latest steps make up a loop that is going on."""
 
     @abstractmethod
     def feed(self, steps: Sequence[Step]) -> None:

@@ -57,6 +57,9 @@ class _Check(Check[NoLoops]):
                 streaks.clear()
             recent.append(step)
             calls.append(call)
+        repeats = self.rule.max_repeats
+        periods = [period for period, streak in streaks.items() if streak.certain >= period * repeats]
+        self.loop = min(periods, default=0) * (repeats + 1)
 
     def _compare(self, step: Step) -> None:
         looping = False  # A,A,A,A is also A,A twice: only the shortest cycle is reported

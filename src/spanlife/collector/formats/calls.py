@@ -84,6 +84,8 @@ class Calls(Format):
         part.agent = part.agent or content.name(record.get("agent"))
         part.model = part.model or content.name(record.get("model"))
         part.task = part.task or task
+        if "timestamp" in record and ("tool" not in record or event in _RESULTS):
+            part.at = nanoseconds(record["timestamp"]) or 0
         if "version" in record:
             part.version = part.version or content.name(record["version"])
         if record.get("reward") is not None:

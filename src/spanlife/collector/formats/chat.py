@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from spanlife.collector import content, messages
 from spanlife.collector.formats.base import Format, Unusable
 from spanlife.collector.loose import Document, count, first, folded, mapping, plain
+from spanlife.collector.timestamps import nanoseconds
 from spanlife.model.messages import Message
 from spanlife.model.records import LogPart
 
@@ -50,6 +51,7 @@ class Chat(Format):
         part.agent = content.name(first(about, *self._mapped("agent"), "agent", "agentname"))
         part.version = content.name(first(about, *self._mapped("version"), "agentversion", "version"))
         part.model, part.task = content.name(about.get("model")), task
+        part.at = nanoseconds(first(about, "timestamp", "endtime", "createdat", "created", "ts", "time")) or 0
         part.outcome = content.outcome(first(folded(about.get("rewardinfo")) | about, "reward"))
         self.batch.parts.append(part)
 

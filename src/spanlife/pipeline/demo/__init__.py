@@ -11,6 +11,7 @@ from aiohttp import web
 from spanlife.model.errors import ServiceError
 from spanlife.model.report import Report
 from spanlife.pipeline import config, ports, rulebook, serve
+from spanlife.pipeline.config.values import Endpoint
 from spanlife.pipeline.demo import agents
 
 _ROUNDS, _RUNS_PER_ROUND, _PAUSE = 10, 30, 0.3
@@ -60,5 +61,5 @@ async def _webhook(say: Callable[[str], None]) -> AsyncIterator[str]:
 
     app = web.Application()
     app.router.add_post("/", receive)
-    async with ports.site(app, config.Endpoint("127.0.0.1", 0)) as endpoint:
+    async with ports.site(app, Endpoint("127.0.0.1", 0)) as endpoint:
         yield f"http://{endpoint}/"

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from spanlife.model.report import Autonomy, Comparison, HalfLife, ProbeReport, Report, RuleReport, RunCounts
-from spanlife.sinks.terminal import diagnosis, layout
+from spanlife.sinks.terminal import diagnosis, layout, operations
 from spanlife.sinks.terminal.layout import describe, text
 
 _MAX_COHORTS, _MAX_EXAMPLES, _MAX_WARNINGS = 8, 5, 8
@@ -23,6 +23,7 @@ def render(report: Report, console: Console) -> str:
         _examples,
         diagnosis.outcomes,
         _cohorts,
+        operations.contracts,
         _warnings,
     )
     return layout.render((view(report) for view in views), console)

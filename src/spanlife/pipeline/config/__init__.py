@@ -1,79 +1,39 @@
 """Settings, from a TOML file and from flags. Flags win."""
 
+import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from spanlife import probes
 from spanlife.analyzers.assembly.assembler import RunPolicy, RunScope
-from spanlife.analyzers.engine import Policy
+from spanlife.analyzers.policy import ALL_TIME, Policy
 from spanlife.analyzers.rules.selectors import suggestion
 from spanlife.collector.formats.fields import ALIASES
 from spanlife.model.durations import seconds
 from spanlife.model.errors import InputError
+from spanlife.pipeline.config.tables import Alerts, ContractTerms, LowAlert, Probes, Reports, Sink, StuckAlert
+from spanlife.pipeline.config.values import Address, Count, Seconds
 
-_Count = Annotated[int, Meta(gt=0)]
 _Megabytes = Annotated[float, Meta(gt=0, le=2000)]
 _PATHS = ("rules", "state", "token_file", "tls_cert", "tls_key")
+_PATHS_IN_TABLES = {"contract": ("path", "producing"), "sink": ("path",), "reports": ("folder",)}
+_TABLE_KEYS = tuple(
+    key
+    for table in (Alerts, LowAlert, StuckAlert, ContractTerms, Probes, Reports, Sink)
+    for key in table.__struct_encode_fields__
+)
 _DEFAULT = Policy()
-
-
-class Seconds(float):
-    """A duration, written as a number or as text such as "15m"."""
-
-
-class Endpoint(NamedTuple):
-    host: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-
-class Address:
-    """`HOST:PORT`, a port on loopback, or "off"."""
-
-    def __init__(self, text: str) -> None:
-        host, _, port = text.rpartition(":")
-        if text != "off" and not (port.isdecimal() and int(port) < 65536 and "/" not in host):
-            raise ValueError(f"{text!r} is not HOST:PORT, a port, or off")
-        self.endpoint = None if text == "off" else Endpoint(host.strip("[]") or "127.0.0.1", int(port))
-
-
-class Probes(Struct, frozen=True, forbid_unknown_fields=True):
-    off: tuple[str, ...] = ()
-    fail: tuple[str, ...] = ()
-    polling: tuple[str, ...] = ()
-    instructions: tuple[dict[str, Any], ...] = ()
-
-    def __post_init__(self) -> None:
-        names = tuple(probe.name for probe in self._all())
-        for name in {*self.off, *self.fail}.difference(names):
-            raise ValueError(f"there is no probe {name!r}{suggestion(name, names)}")
-
-    def in_force(self) -> list[probes.Probe]:
-        return [replace(probe, fail=probe.name in self.fail) for probe in self._all() if probe.name not in self.off]
-
-    def _all(self) -> list[probes.Probe]:
-        return [
-            probes.StateAmnesia(),
-            probes.InstructionDecay(instructions=self.instructions),
-            probes.ToolRepetition(polling=self.polling),
-            probes.PrematureTermination(),
-            probes.NarrationSubstitution(),
-        ]
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     rules: Path | None = None
     default_rules: bool = True
     probes: Probes = msgspec.field(default_factory=Probes)
-    workflow_length: _Count | None = None
+    workflow_length: Count | None = None
     run_scope: RunScope = _DEFAULT.runs.scope
     grace: Seconds = Seconds(_DEFAULT.runs.grace)
     conversation_grace: Seconds = Seconds(_DEFAULT.runs.conversation_grace)
@@ -94,16 +54,22 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     external_url: str = ""
     webhooks: tuple[str, ...] = ()
 
+    alerts: Alerts = Alerts()
+    min_half_life: Annotated[float, Meta(gt=0)] | None = None
+    contract: tuple[ContractTerms, ...] = ()
+    sink: tuple[Sink, ...] = ()
+    reports: Reports | None = None
+
     state: Path = Path(".spanlife/state")
     retention: Seconds = Seconds(3600)
-    retention_mb: _Count = 128
+    retention_mb: Count = 128
 
     max_request_mb: _Megabytes = 64
-    max_backlog: _Count = 100_000
-    max_cohorts: _Count = _DEFAULT.max_cohorts
-    max_open_runs: _Count = _DEFAULT.runs.max_open_runs
-    max_open_records: _Count = _DEFAULT.runs.max_open_records
-    max_run_records: _Count = _DEFAULT.runs.max_run_records
+    max_backlog: Count = 100_000
+    max_cohorts: Count = _DEFAULT.max_cohorts
+    max_open_runs: Count = _DEFAULT.runs.max_open_runs
+    max_open_records: Count = _DEFAULT.runs.max_open_records
+    max_run_records: Count = _DEFAULT.runs.max_run_records
     max_run_age: Seconds = Seconds(_DEFAULT.runs.max_age)
 
     def __post_init__(self) -> None:
@@ -111,6 +77,13 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("each of windows must be a second or longer")
         for name in self.fields.keys() - ALIASES.keys():
             raise ValueError(f"[fields] has no {name!r}{suggestion(name, tuple(ALIASES))}")
+        if (window := self.alerts.half_life_low.window) not in (None, ALL_TIME, *self.windows):
+            raise ValueError(f"HalfLifeLow's window {window!r} is not among windows, nor {ALL_TIME!r}")
+        if (self.alerts.run_stuck.stall_after or 0) >= self.idle > 0:
+            raise ValueError("RunStuck's stall_after must be shorter than idle, after which a run closes")
+        names = [contract.name for contract in self.contract]
+        for name in (name for name in names if names.count(name) > 1):
+            raise ValueError(f"two contracts are named {name!r}")
 
     @property
     def field_names(self) -> dict[str, list[str]]:
@@ -129,7 +102,17 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
             max_open_records=self.max_open_records,
         )
         windows = {name: seconds(name) for name in self.windows}
-        return Policy(runs, windows, self.max_cohorts, self.resolve_after, self.probes.in_force(), self.workflow_length)
+        return Policy(
+            runs,
+            windows,
+            self.max_cohorts,
+            self.resolve_after,
+            self.probes.in_force(),
+            self.workflow_length,
+            alerts=self.alerts.timings,
+            stall_after=self.alerts.run_stuck.stall_after,
+            floor=self.alerts.floor(self.min_half_life, max(self.windows, key=seconds, default=ALL_TIME)),
+        )
 
 
 def load(file: Path | None = None, **flags: Any) -> Config:
@@ -149,18 +132,28 @@ def _read(file: Path) -> dict[str, Any]:
     for name in settings:
         if name not in Config.__struct_fields__:
             raise InputError(f"{file}: unknown setting {name!r}{suggestion(name, Config.__struct_fields__)}")
-        if name in _PATHS and isinstance(settings[name], str):
-            settings[name] = file.parent / Path(settings[name]).expanduser()
-        if name == "tail" and isinstance(settings[name], list):
-            settings[name] = [str(file.parent / Path(str(pattern)).expanduser()) for pattern in settings[name]]
+    _anchor(settings, _PATHS, file.parent)
+    for name, keys in _PATHS_IN_TABLES.items():
+        for table in tables if isinstance(tables := settings.get(name), list) else [tables]:
+            _anchor(table, keys, file.parent)
+    if isinstance(settings.get("tail"), list):
+        settings["tail"] = [str(file.parent / Path(str(pattern)).expanduser()) for pattern in settings["tail"]]
     return settings
+
+
+def _anchor(table: Any, keys: tuple[str, ...], folder: Path) -> None:
+    for key in keys if isinstance(table, dict) else ():
+        if isinstance(value := table.get(key), str) and (key != "producing" or ".py:" in value):
+            table[key] = str(folder / Path(value).expanduser())
 
 
 def _checked(settings: Mapping[str, Any], where: str) -> Config:
     try:
         return msgspec.convert(settings, Config, dec_hook=_convert)
     except msgspec.ValidationError as error:
-        raise InputError(f"{where}{error}".replace("- at `$.", "for `")) from None
+        unknown = re.search(r"unknown field `(.*?)`", str(error))
+        hint = suggestion(unknown[1], _TABLE_KEYS) if unknown else ""
+        raise InputError(f"{where}{error}{hint}".replace("- at `$.", "for `")) from None
 
 
 def _convert(kind: type, value: Any) -> Any:

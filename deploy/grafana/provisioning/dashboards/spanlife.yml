@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: spanlife, type: file, options: {path: /etc/grafana/dashboards}}

@@ -1,0 +1,1 @@
+"""Alerts. Monitors say which conditions hold, and one state machine decides what is announced."""

@@ -1,0 +1,207 @@
+"""The terms of a contract, and the verdict on what has been seen. Files and the stream are judged alike.
+
+Each property is kept as the last time at which it held, and is in breach once that is older than the contract allows.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from hashlib import blake2b
+from math import inf
+from typing import Any
+
+from cronsim import CronSim, CronSimError
+from msgspec import Struct
+
+from spanlife.analyzers.rules.selectors import lookup
+from spanlife.model.durations import spoken
+from spanlife.model.liveness import Code, Health, Output, Verdict
+
+_STAMPS = frozenset({"generated_at", "updated_at", "timestamp", "ts", "time", "last_run", "run_id"})
+"""A rewrite changes these whether or not any work was done."""
+WITHIN = 600.0
+_LONG_AGO = -1e18
+_SKEW = 60.0
+_EARLY = 30.0
+"""How far ahead of ours the scheduler's clock may be."""
+_RISES_TO_TRUST = 5
+_SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+
+
+class Schedule:
+    """A cron expression, and how long after each of its times the output may take."""
+
+    def __init__(self, cron: str, within: float, zone: tzinfo | None = None) -> None:
+        zone = zone or UTC
+        self.cron, self._within, self._zone = cron, within, zone
+        self._span = 0.0, 0.0
+        try:
+            self._times(datetime(2000, 1, 1, tzinfo=zone), reverse=False)
+        except CronSimError as error:
+            raise ValueError(f"{cron!r} is not a cron schedule of five fields: {error}") from None
+
+    def last_due(self, now: float) -> float:
+        """The latest scheduled time whose output should be there by now."""
+        moment = now - self._within
+        if not self._span[0] <= moment < self._span[1]:
+            start = int(moment)
+            before = self._times(datetime.fromtimestamp(start + 1, self._zone), reverse=True)
+            after = self._times(datetime.fromtimestamp(start, self._zone), reverse=False)
+            self._span = before or -inf, after or inf
+        return self._span[0]
+
+    def _times(self, start: datetime, reverse: bool) -> float | None:
+        found = next(CronSim(_SHORTHANDS.get(self.cron, self.cron), start, reverse=reverse), None)
+        return found.timestamp() if found else None
+
+
+class Pulse(Struct, omit_defaults=True):
+    """What a contract remembers. Times are seconds since the epoch."""
+
+    since: float
+    """When the contract was first evaluated."""
+    written: float | None = None
+    filled: float | None = None
+    produced: float | None = None
+    advanced: float | None = None
+    digest: str = ""
+    count: float | None = None
+    highest: float | None = None
+    rises: int = 0
+    examined: bool = False
+    """Whether a whole output has been seen, as opposed to a run that is still open."""
+    raised: str = ""
+    """What the predicate raised, if it did the last time."""
+
+
+@dataclass(frozen=True)
+class Contract:
+    name: str
+    agent: str = ""
+    max_age: float | None = None
+    schedule: Schedule | None = None
+    warmup: float | None = None
+    producing: Callable[[Any], object] | None = None
+    advancing: bool | str = False
+    """Whether the output must keep changing, or the path of a number in it that must keep growing."""
+
+    def examine(self, pulse: Pulse, payload: Any, at: float, is_new: bool = True) -> None:
+        """Note whether an output is producing and advancing."""
+        pulse.examined, pulse.raised = True, ""
+        try:
+            if self.producing is None or self.producing(payload):
+                pulse.produced = at
+        except (LookupError, TypeError, AttributeError):  # the output lacks what the predicate looks for
+            pass
+        except (Exception, SystemExit) as error:
+            pulse.raised = type(error).__name__
+        if isinstance(self.advancing, str):
+            advanced = is_new and _grew(pulse, lookup(payload, self.advancing))
+        else:
+            advanced = self.advancing and _changed(pulse, payload)
+        pulse.advanced = at if advanced else pulse.advanced
+
+    def judge_file(self, pulse: Pulse, output: Output, now: float) -> Verdict:
+        """A file is all there is to see, so it must be non-empty and producing as it stands."""
+        at = output.written_at
+        if output.problem is Code.MISSING and pulse.written is None and self._warming(pulse, now):
+            return _verdict("warming", Code.WARMING_UP, "warming up: there is no output yet")
+        if output.problem or at is None:
+            status: Health = "unknown" if output.problem is Code.UNREADABLE else "degraded"
+            return _verdict(status, output.problem or Code.MISSING, output.detail, None if at is None else now - at)
+        if at > now + _SKEW:
+            return _verdict("unknown", Code.FUTURE_TIMESTAMP, f"the output is dated {spoken(at - now)} in the future")
+        pulse.produced = None
+        self.examine(pulse, output.payload, at, is_new=at != pulse.written or pulse.count is None)
+        pulse.written, pulse.filled = at, None if _is_empty(output.payload) else at
+        return self._breach(pulse, now, -inf, -inf)
+
+    def judge_stream(self, pulse: Pulse, now: float, watched_since: float) -> Verdict:
+        """What was sent before `watched_since` may have been lost, so earlier silence is not held against the agent."""
+        watched_since = max(watched_since, pulse.since)
+        if pulse.written is not None:
+            return self._breach(pulse, now, pulse.since, watched_since)
+        not_due = self._cutoff(now) < watched_since and (self.warmup is None or self.schedule is not None)
+        if not_due or now - watched_since < (self.warmup or 0):
+            return _verdict("warming", Code.WARMING_UP, "warming up: no run has been seen yet")
+        return _verdict("degraded", Code.MISSING, f"missing: no run has been seen in {spoken(now - pulse.since)}")
+
+    def _warming(self, pulse: Pulse, now: float) -> bool:
+        """A warm-up with no end lasts until the first output is due."""
+        return self._cutoff(now) < pulse.since if self.warmup == inf else now < pulse.since + (self.warmup or 0)
+
+    def _cutoff(self, now: float) -> float:
+        """Anything older is overdue."""
+        by_age = _LONG_AGO if self.max_age is None else max(now - self.max_age, _LONG_AGO)
+        return max(by_age, self.schedule.last_due(now) - _EARLY) if self.schedule else by_age
+
+    def _breach(self, pulse: Pulse, now: float, never: float, watched_since: float) -> Verdict:
+        """A property that has not held yet counts as having last held at `never`."""
+        cutoff, age = self._cutoff(now), max(now - (pulse.written or now), 0)
+        examined = pulse.examined
+        allowed = (
+            f"the schedule {self.schedule.cron!r}" if self.schedule else f"a maximum of {spoken(self.max_age or 0)}"
+        )
+        for applies, held_at, code, reason in (
+            (True, pulse.written, Code.STALE, f"stale: the last output was {spoken(age)} ago, against {allowed}"),
+            (True, pulse.filled, Code.EMPTY, "fresh but EMPTY: the producer runs, and emits nothing"),
+            (
+                self.producing and examined,
+                pulse.produced,
+                Code.NOT_PRODUCING,
+                "fresh but not producing: the predicate does not hold",
+            ),
+            (
+                self.advancing and examined,
+                pulse.advanced,
+                Code.NOT_ADVANCING,
+                f"fresh but not advancing: {self._stuck}",
+            ),
+        ):
+            if applies and (never if held_at is None else held_at) < cutoff:
+                if code is Code.NOT_PRODUCING and pulse.raised:
+                    return _verdict(
+                        "unknown", Code.PREDICATE_RAISED, f"the producing predicate raised {pulse.raised}", age
+                    )
+                if cutoff < watched_since:
+                    return _verdict(
+                        "unknown", Code.NOT_WATCHED, "spanlife could not take input for part of the time", age
+                    )
+                return _verdict("degraded", code, reason, age)
+        return _verdict("healthy", Code.OK, "producing", age)
+
+    @property
+    def _stuck(self) -> str:
+        return (
+            f"{self.advancing} does not grow" if isinstance(self.advancing, str) else "the same output is written again"
+        )
+
+
+def _verdict(status: Health, code: Code, reason: str, age: float | None = None) -> Verdict:
+    return Verdict(status in ("healthy", "warming"), status, reason, None if age is None else round(age, 3), code.value)
+
+
+def _is_empty(payload: Any) -> bool:
+    if isinstance(payload, dict):
+        return payload.keys() <= {"generated_at"}
+    return payload is None or payload == [] or (isinstance(payload, str) and not payload.strip())
+
+
+def _changed(pulse: Pulse, payload: Any) -> bool:
+    kept = {name: value for name, value in payload.items() if name not in _STAMPS} if type(payload) is dict else payload
+    digest = blake2b(json.dumps(kept, sort_keys=True, default=str).encode(), digest_size=12).hexdigest()
+    changed, pulse.digest = digest != pulse.digest, digest
+    return changed
+
+
+def _grew(pulse: Pulse, count: Any) -> bool:
+    """A counter must pass its highest value. After a reset, it is trusted again once it has risen steadily."""
+    if isinstance(count, bool) or not isinstance(count, int | float) or not abs(count) < 1e300:
+        return False
+    pulse.rises = pulse.rises + 1 if pulse.count is not None and count > pulse.count else 0
+    pulse.count = count
+    if pulse.highest is None or count > pulse.highest or pulse.rises >= _RISES_TO_TRUST:
+        pulse.highest = count
+        return True
+    return False

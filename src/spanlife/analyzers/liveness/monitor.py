@@ -1,0 +1,134 @@
+"""`AgentNotLive`: holds agents in the stream to their contracts, and keeps the verdicts on files."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from spanlife.analyzers.alerts.board import AGENT_NOT_LIVE, Condition, Story
+from spanlife.analyzers.journal import Journal
+from spanlife.analyzers.liveness.contract import Contract, Pulse
+from spanlife.analyzers.observation import excerpt
+from spanlife.model.liveness import Code, ContractReport, Verdict
+from spanlife.model.verdicts import Excerpt, Finding, RunSummary
+
+_NOT_YET = Verdict(False, "unknown", "the file has not been looked at yet", None, Code.NOT_WATCHED.value)
+
+
+class Record(Struct, omit_defaults=True):
+    agent: str
+    pulse: Pulse
+    watched_since: float = 0.0
+    last_run: Excerpt | None = None
+    verdict: Verdict = _NOT_YET
+    """For a file, whose verdicts arrive through the log."""
+    told_at: float = 0.0
+
+
+class Liveness:
+    def __init__(self, contracts: Sequence[Contract]) -> None:
+        self.journal: Journal[Record] = Journal(Record)
+        self._contracts = {contract.name: contract for contract in contracts}
+        self._by_agent: dict[str, list[Contract]] = {}
+        for contract in (contract for contract in contracts if contract.agent):
+            self._by_agent.setdefault(contract.agent, []).append(contract)
+        self._records: dict[str, Record] = {}
+        self.watches_stream = bool(self._by_agent)
+
+    def begin(self, time: float) -> None:
+        """Start the clock of each contract that is new, and forget those that are gone."""
+        for name in self._records.keys() - self._contracts.keys():
+            del self._records[name]
+            self.journal.drop(name)
+        for name, contract in self._contracts.items():
+            if name not in self._records or self._records[name].agent != contract.agent:
+                self._records[name] = Record(contract.agent, Pulse(time))
+                self.journal.put(name, self._records[name])
+
+    def interrupted(self, time: float, pause: float, lossy: bool) -> None:
+        """Input could not be taken for `pause` seconds. Unless senders gave up meanwhile, the clocks just stop."""
+        for contract, record in self._held(self._by_agent):
+            if lossy:
+                record.watched_since = time
+            elif not contract.schedule:
+                record.watched_since += pause
+                for name in ("since", "written", "filled", "produced", "advanced"):
+                    if (at := getattr(record.pulse, name)) is not None:
+                        setattr(record.pulse, name, at + pause)
+
+    def heard(self, names: Iterable[str], has_steps: bool, time: float) -> None:
+        for _, record in self._held(names):
+            record.pulse.written = time
+            record.pulse.filled = time if has_steps else record.pulse.filled
+
+    def closed(self, run: RunSummary, time: float) -> None:
+        for contract, record in self._held({run.cohort, run.service}):
+            if run.steps and record.pulse.written is not None:  # steps that came out of order may show only now
+                record.pulse.filled = record.pulse.written
+            contract.examine(record.pulse, _payload(run) if contract.producing or contract.advancing else None, time)
+            finding = Finding(contract.name, None, None, "the last run to close")
+            record.last_run = excerpt(run.run_id, run.content.steps, finding)
+
+    def told(self, verdicts: Mapping[str, Verdict], time: float) -> None:
+        for name in verdicts.keys() & self._records.keys():
+            self._records[name].verdict, self._records[name].told_at = verdicts[name], time
+            self.journal.put(name, self._records[name])
+
+    def conditions(self, time: float) -> Iterator[Condition]:
+        for report in self.reports(time):
+            holds = {"healthy": False, "degraded": True}.get(report.status)
+            story = partial(_story, report, self._records[report.name].last_run)
+            yield Condition(AGENT_NOT_LIVE, report.agent or report.name, report.name, holds, story)
+
+    def reports(self, time: float) -> list[ContractReport]:
+        reports = []
+        for name, contract in self._contracts.items():
+            if record := self._records.get(name):
+                found = (
+                    contract.judge_stream(record.pulse, time, record.watched_since)
+                    if contract.agent
+                    else record.verdict
+                )
+                age = (
+                    found.age_s
+                    if contract.agent or found.age_s is None
+                    else round(found.age_s + time - record.told_at, 3)
+                )
+                reports.append(ContractReport(name, contract.agent, found.status, found.code, found.reason, age))
+        return reports
+
+    def restore(self, rows: Iterable[tuple[str, Record]]) -> None:
+        self._records.update(rows)
+
+    def _held(self, agents: Iterable[str]) -> Iterator[tuple[Contract, Record]]:
+        """The contracts on some agents, with records that the caller may change."""
+        for contract in (contract for agent in agents for contract in self._by_agent.get(agent, ())):
+            record = self._records[contract.name]
+            self.journal.put(contract.name, record)
+            yield contract, record
+
+
+def _payload(run: RunSummary) -> dict[str, Any]:
+    """A copy, since a user's predicate gets it."""
+    steps = [
+        {"tool": each.tool, "args": each.args, "result": each.result, "error": each.error} for each in run.content.steps
+    ]
+    replies = [line.text for line in run.content.transcript if line.role == "assistant" and line.text]
+    payload: dict[str, Any] = to_builtins(
+        {
+            "run_id": run.run_id,
+            "verdict": run.verdict,
+            "outcome": run.outcome,
+            "steps": steps,
+            "result": steps[-1]["result"] if steps else None,
+            "reply": replies[-1] if replies else None,
+        }
+    )
+    return payload
+
+
+def _story(report: ContractReport, last_run: Excerpt | None) -> Story:
+    summary = f"{report.agent or report.name} is not live: {report.reason}"
+    description = f"The contract {report.name!r} is in breach."
+    return Story(summary, description, last_run, {"contract": report.name}, {"reason": report.code})

@@ -1,0 +1,71 @@
+"""Finds state that resets on every scheduled run: seeded with a constant, accumulated, and never restored."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from spanlife.analyzers.scan.attributes import Function, Seed, changes, methods, seeds
+from spanlife.analyzers.scan.storage import Storage
+
+_SUPPRESSED = re.compile(r"#.*\bspanlife:\s*ignore\b")
+
+
+@dataclass(frozen=True)
+class Finding:
+    file: str
+    line: int
+    """Where the attribute is seeded."""
+    cls: str
+    attr: str
+    kind: str
+    accumulated_at: list[int]
+    why: str
+
+
+def audit_source(source: str, filename: str = "<source>") -> list[Finding]:
+    """Raises SyntaxError for source that does not parse."""
+    tree, lines = ast.parse(source, filename), re.split(r"\r\n|\r|\n", source)
+    classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
+    storage = Storage(tree)
+    found: list[Finding] = []
+    for owner in classes:
+        family = [method for relative in _family(owner, classes) for method in methods(relative)]
+        restored = storage.restored(owner, family)
+        for seed in seeds(owner):
+            marked = [lines[owner.lineno - 1], *lines[seed.line - 1 : seed.last_line], _comment_above(lines, seed.line)]
+            if not ({seed.attr, "*"} & restored or any(map(_SUPPRESSED.search, marked))):
+                found += _finding(filename, owner.name, seed, family)
+    return sorted(found, key=lambda finding: finding.line)
+
+
+def _family(owner: ast.ClassDef, classes: list[ast.ClassDef]) -> list[ast.ClassDef]:
+    """The class, with its ancestors and descendants in this file."""
+
+    def line(start: ast.ClassDef, upwards: bool) -> list[ast.ClassDef]:
+        found = [start]
+        for known in found:
+            found += [
+                each
+                for each in classes
+                if each not in found and (_extends(known, each) if upwards else _extends(each, known))
+            ]
+        return found
+
+    return line(owner, upwards=True) + line(owner, upwards=False)[1:]
+
+
+def _extends(child: ast.ClassDef, parent: ast.ClassDef) -> bool:
+    return any(isinstance(base, ast.Name) and base.id == parent.name for base in child.bases)
+
+
+def _comment_above(lines: list[str], line: int) -> str:
+    return above if line > 1 and (above := lines[line - 2].strip()).startswith("#") else ""
+
+
+def _finding(file: str, cls: str, seed: Seed, family: list[Function]) -> Iterator[Finding]:
+    later = (method for method in family if method.name not in ("__init__", "__post_init__"))
+    grown = sorted({each.line for method in later for each in changes(method) if each.attr == seed.attr and each.grows})
+    if grown:
+        why = f"self.{seed.attr} grows at line {grown[0]} but is never restored, so it starts over in each new process"
+        yield Finding(file, seed.line, cls, seed.attr, seed.kind, grown, why)

@@ -1,0 +1,78 @@
+"""Commands for scheduled agents, which need no server."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from spanlife.model.errors import InputError
+from spanlife.model.text import printable
+
+_Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
+
+
+def check(
+    config: Annotated[Path, Option("--config", metavar="FILE", help="Settings in TOML.")],
+    state: Annotated[Path | None, Option(metavar="DIR", help="Where state is kept. [default: .spanlife/state]")] = None,
+    no_notify: Annotated[bool, Option("--no-notify", help="Send nothing to the configured sinks.")] = False,
+    json: _Json = False,
+) -> None:
+    """Validate a configuration, and evaluate its contracts on files once. Exits with 1 unless all are healthy."""
+    from spanlife.model.report import FORMAT
+    from spanlife.pipeline.check import check
+    from spanlife.pipeline.config import load
+    from spanlife.sinks.files import report_json
+
+    settings = load(config, state=state)
+    with redirect_stdout(sys.stderr):  # predicates may print
+        reports = check(config, settings, not no_notify, _warn)
+    if json:
+        sys.stdout.buffer.write(report_json({"format": FORMAT, "contracts": reports}))
+    else:
+        left = len(settings.contract) - len(reports)
+        print(
+            printable(
+                f"{config} is valid."
+                + f" Contracts on agents, which only serve and replay can judge: {left}." * bool(left)
+            )
+        )
+        for each in reports:
+            print(printable(f"{each.name}: {each.status} ({each.reason})"))
+    raise Exit(int(any(each.status in ("degraded", "unknown") for each in reports)))
+
+
+def scan(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Python files or folders.")],
+    exit_zero: Annotated[bool, Option("--exit-zero", help="Exit with 0 whatever is found.")] = False,
+    json: _Json = False,
+) -> None:
+    """Find state that resets on every scheduled run. Suppress a finding with `# spanlife: ignore`."""
+    from spanlife.model.report import FORMAT
+    from spanlife.scheduled.scan import scan
+    from spanlife.sinks.files import report_json
+
+    try:
+        results = [scan(path) for path in dict.fromkeys(paths)]
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}") from None
+    findings = [finding for found, _, _ in results for finding in found]
+    problems = [problem for _, failed, _ in results for problem in failed]
+    scanned = sum(count for *_, count in results)
+    for problem in problems:
+        _warn(f"Not scanned: {problem}")
+    if json:
+        sys.stdout.buffer.write(
+            report_json({"format": FORMAT, "findings": findings, "errors": problems, "files": scanned})
+        )
+    else:
+        for each in findings:
+            print(printable(f"{each.file}:{each.line}: {each.cls}.{each.attr} ({each.kind}): {each.why}"))
+        advice = " Restore each, as with PersistentState, or mark it `# spanlife: ignore`." * bool(findings)
+        print(f"{len(findings):,} found in {scanned:,} Python file{'s' * (scanned != 1)}.{advice}")
+    raise Exit(0 if exit_zero else int(bool(findings or problems)))
+
+
+def _warn(message: str) -> None:
+    print(printable(message), file=sys.stderr)

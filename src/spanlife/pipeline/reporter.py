@@ -1,0 +1,54 @@
+"""Writes the live report to a folder on a schedule, and deletes the oldest."""
+
+import logging
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from threading import Event
+
+from spanlife.analyzers.liveness.contract import Schedule
+from spanlife.model.report import Report
+from spanlife.pipeline.config.tables import Reports
+from spanlife.sinks import files
+
+log = logging.getLogger("spanlife")
+
+_PATTERN = "report-" + "[0-9]" * 8 + "T" + "[0-9]" * 6 + "Z.json"
+_POLL, _RETRY = 0.5, 30.0
+
+
+class Reporter:
+    """Reports are named for the time at which they were due, so a restart neither repeats nor shifts them."""
+
+    def __init__(self, settings: Reports, state: Path, report: Callable[[], Report]) -> None:
+        self._settings, self._report = settings, report
+        self._folder = settings.folder or state / "reports"
+        self._schedule = Schedule(settings.schedule, 0) if settings.schedule else None
+        self._stopped = Event()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def run(self) -> None:
+        done, pause = self._due(), _POLL
+        while not self._stopped.wait(pause):
+            pause = _POLL
+            if (due := self._due()) != done:
+                try:
+                    self.write(due)
+                    done = due
+                except Exception as error:  # a full disk here must not stop the pipeline
+                    log.error("the periodic report was not written: %s", error)
+                    pause = _RETRY
+
+    def write(self, due: float) -> None:
+        document = files.report_json(self._report())
+        with files.replacing(self._folder / f"report-{datetime.fromtimestamp(due, UTC):%Y%m%dT%H%M%S}Z.json") as file:
+            file.write(document)
+        for old in sorted(self._folder.glob(_PATTERN))[: -self._settings.keep]:
+            old.unlink(missing_ok=True)
+
+    def _due(self) -> float:
+        now = time.time()
+        return self._schedule.last_due(now) if self._schedule else now - now % (self._settings.every or 1)

@@ -1,0 +1,1 @@
+"""For agents that a scheduler starts afresh each time, with no server. Nothing here may import anything heavy."""

@@ -1,0 +1,159 @@
+"""Tells someone when a verdict changes, once, whichever process sees it."""
+
+import atexit
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from os import PathLike
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from spanlife.analyzers.alerts.machine import State, Timing, advance
+from spanlife.model.text import printable
+from spanlife.scheduled.state import PersistentState
+from spanlife.sinks import local
+
+log = logging.getLogger("spanlife")
+
+Event = Literal["down", "recovered"]
+Sink = Callable[[str, str, str], object]
+"""Called with the event, the name and the reason. One that raises is called again at the next report."""
+
+_MAX_UNDELIVERED = 100
+
+
+class _Incident(Struct, omit_defaults=True):
+    state: State | None = None
+    undelivered: dict[int, list[tuple[Event, str]]] = {}
+    """By the sink's place in the list."""
+
+
+class LoudFail:
+    """Calls each sink as a verdict turns bad, and again as it recovers. Warming and unknown change nothing.
+
+    The incident is kept in `state_path`. `for_s` and `keep_firing_for_s` are how long a change must last to count.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        state_path: str | PathLike[str],
+        sinks: Iterable[Sink] | None = None,
+        *,
+        for_s: float = 0,
+        keep_firing_for_s: float = 0,
+    ) -> None:
+        self.name = name
+        self.sinks = [log_sink()] if sinks is None else list(sinks)
+        self._store, self._timing = PersistentState(state_path), Timing(for_s, keep_firing_for_s)
+        self._incident = _Incident()
+
+    def report(self, verdict: Any) -> Literal["down", "recovered", "none"]:
+        """Never raises. If the state file cannot be used, it tells the sinks anyway, and may then repeat itself."""
+        event: Event | None = None
+        try:
+            with ExitStack() as stack:
+                stored = self._open(stack)
+                event = self._advance(verdict)
+                self._save(stored)  # first, so that dying in a sink loses nothing
+                self._deliver()
+                self._save(stored)
+        except Exception as error:
+            log.error("%s: the verdict could not be reported: %r", printable(self.name), error)
+        return event or "none"
+
+    def _open(self, stack: ExitStack) -> dict[str, Any] | None:
+        try:
+            stack.enter_context(self._store.lock)
+            stored = self._store.load()
+            if stored.get("status") == "down":  # as agentliveness left it
+                self._incident = _Incident(State())
+            else:
+                self._incident = msgspec.convert(
+                    stored.get("incidents", {}).get(self.name, {}), _Incident, str_keys=True
+                )
+            return {"incidents": dict(stored.get("incidents", {}))}
+        except Exception as error:
+            log.warning("%s cannot be used (%s), so an alert may repeat", self._store.path, error)
+            return None
+
+    def _advance(self, verdict: Any) -> Event | None:
+        incident = self._incident
+        holds = None if getattr(verdict, "status", "") in ("warming", "unknown") else not verdict.healthy
+        incident.state, edge = advance(incident.state, holds, self._timing, time.time())
+        if edge is None:
+            return None
+        event: Event = "down" if edge == "firing" else "recovered"
+        for place in range(len(self.sinks)):
+            queue = [*incident.undelivered.get(place, []), (event, str(getattr(verdict, "reason", "")))]
+            incident.undelivered[place] = queue[-_MAX_UNDELIVERED:]
+        return event
+
+    def _deliver(self) -> None:
+        queues = self._incident.undelivered
+        for place, sink in enumerate(self.sinks):
+            try:
+                while queue := queues.get(place):
+                    sink(queue[0][0], self.name, queue[0][1])
+                    del queue[0]
+            except (Exception, SystemExit) as error:
+                log.warning(
+                    "%s: a sink failed (%s), and will be tried again", printable(self.name), type(error).__name__
+                )
+        self._incident.undelivered = {
+            place: queue for place, queue in queues.items() if queue and place < len(self.sinks)
+        }
+
+    def _save(self, stored: dict[str, Any] | None) -> None:
+        current = msgspec.json.decode(msgspec.json.encode(self._incident))
+        if stored is not None and (stored["incidents"].get(self.name) != current):
+            stored["incidents"][self.name] = current
+            try:
+                self._store.save(stored)
+            except OSError as error:
+                log.warning("%s cannot be written (%s), so an alert may repeat", self._store.path, error.strerror)
+
+
+def log_sink(write: Callable[[str], object] | None = None) -> Sink:
+    """Writes a line, by default to standard error."""
+
+    def sink(event: str, name: str, reason: str) -> None:
+        line = printable(f"[spanlife] {name} {'DOWN' if event == 'down' else event}: {reason}")
+        write(line) if write else print(line, file=sys.stderr, flush=True)
+
+    return sink
+
+
+def notify_sink(title: str | None = None) -> Sink:
+    """Shows a desktop notification, or writes to standard error on a machine that has none."""
+
+    def sink(event: str, name: str, reason: str) -> None:
+        if local.has_desktop():
+            local.notify(title or name, f"{event}: {reason}")
+        else:
+            log_sink()(event, name, reason)
+
+    return sink
+
+
+def exit_sink(code: int = 1) -> Sink:
+    """Lets the process that sees the verdict turn bad finish its work, and then end with `code`."""
+    exits: list[int] = []
+
+    def leave() -> None:
+        if exits:
+            logging.shutdown()
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(code)  # the only way for an exit handler to set the code
+
+    def sink(event: str, name: str, reason: str) -> None:
+        exits[:] = [code] * (event == "down")
+
+    atexit.register(leave)  # early, because handlers run in reverse and those before it are skipped
+    return sink

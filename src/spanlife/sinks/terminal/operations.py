@@ -1,0 +1,16 @@
+"""The summary's account of liveness."""
+
+from rich.table import Table
+from rich.text import Text
+
+from spanlife.model.report import Report
+from spanlife.sinks.terminal.layout import table, text
+
+_COLOURS = {"healthy": "green", "degraded": "red", "unknown": "yellow"}
+
+
+def contracts(report: Report) -> Table | None:
+    found = table("Contract", "Verdict", "Reason")
+    for each in report.contracts:
+        found.add_row(text(each.name), Text(each.status, _COLOURS.get(each.status, "")), text(each.reason))
+    return found if report.contracts else None
