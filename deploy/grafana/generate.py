@@ -35,6 +35,7 @@ def variable(name: str) -> dashboard.QueryVariable:
     return dashboard.QueryVariable(name).datasource(SOURCE).query(values).refresh(VariableRefresh.ON_TIME_RANGE_CHANGED)
 
 
+MISSED, SCORED = (per_minute(f"probe_{name}_total", "probe") for name in ("missed", "opportunities"))
 ROWS = {
     "How long can the agent be trusted?": [
         figure(
@@ -78,9 +79,7 @@ ROWS = {
         chart(
             "Opportunities missed",
             "By probe.",
-            {
-                "{{probe}}": f"{per_minute('probe_missed_total', 'probe')} / ({per_minute('probe_opportunities_total', 'probe')} > 0)"
-            },
+            {"{{probe}}": f"{MISSED} / ({SCORED} > 0)"},
             "percentunit",
         ),
     ],

@@ -159,9 +159,10 @@ class TestHalfLifeDropped:
         assert traffic.timeline.wait(5000).restart(after=60).wait(5).statuses("HalfLifeDropped") == ["firing"]
         assert traffic.runs(400, slip=40, trip=200).statuses("HalfLifeDropped") == ["firing", "resolved"]
 
-    def test_a_stricter_rule_is_no_drop(self):
-        traffic = Traffic(Timeline(RULES[:1], Policy(windows={}, refit_every=math.inf)))
-        traffic.runs(400, slip=60, trip=10).engine.use(RULES)
+    @pytest.mark.parametrize("trips_before", [[], [never("trip", when=lambda _: False)]])
+    def test_a_stricter_rule_is_no_drop(self, trips_before):
+        traffic = Traffic(Timeline([RULES[0], *trips_before], Policy(windows={}, refit_every=math.inf)))
+        traffic.runs(400, slip=60, trip=10).engine.use([RULES[0], never("trip", when=lambda _: True)])
         assert traffic.runs(400, slip=60, trip=10).of("HalfLifeDropped") == []
 
     def learnt(self, dice, **options):

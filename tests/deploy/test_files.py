@@ -40,7 +40,7 @@ def test_the_compose_stack_is_valid_and_mounts_what_exists(program):
 
 def test_the_kubernetes_example_is_valid_and_so_is_the_configuration_in_it():
     validator = Path(sys.executable).with_name("kubernetes-validate")
-    assert run(validator, "--strict", DEPLOY / "kubernetes.yaml").count("Validated") == 3
+    assert run(validator, "--strict", DEPLOY / "kubernetes.yaml").count("passed") == 3
     for name, text in next(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))["data"].items():
         Path(name).write_text(text)
     assert spanlife("check", "--config", "spanlife.toml").returncode == 0

@@ -35,7 +35,7 @@ class Watchers:
 
     def use(self, rules: Sequence[Rule]) -> None:
         self._rules = {rule.name: rule for rule in rules}
-        counted = sorted(rule.description for rule in rules if rule.counted)
+        counted = sorted(rule.fingerprint for rule in rules if rule.counted)
         counted += [probe.name for probe in self._policy.probes if probe.fail]
         self.drift.standard = blake2b(repr(counted).encode(), digest_size=8).hexdigest()
 

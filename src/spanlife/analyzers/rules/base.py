@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import CodeType
 from typing import ClassVar, Generic, Literal, TypeVar, get_args
 
 from spanlife.analyzers.rules.selectors import Tools
@@ -56,6 +57,12 @@ class Rule(ABC):
         return []
 
     @property
+    def fingerprint(self) -> str:
+        """Changes with what the rule means, the code of the user's functions included."""
+        codes = [code for value in vars(self).values() if (code := getattr(value, "__code__", None))]
+        return repr([self.description, self.count_errors, *map(_meaning, codes)])
+
+    @property
     def subject(self) -> Tools | None:
         """The tools whose every call is an opportunity to keep or break the rule, if it has such."""
         return None
@@ -68,6 +75,13 @@ class Rule(ABC):
     @abstractmethod
     def start(self, continued: bool) -> "AnyCheck":
         """Begin on a run. If `continued`, the run had earlier steps that the check will not be shown."""
+
+
+def _meaning(value: object) -> object:
+    """Code without its line numbers or addresses, and with its sets in an order that every process agrees on."""
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, list(map(_meaning, value.co_consts))
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else value
 
 
 R = TypeVar("R", bound=Rule, covariant=True)
