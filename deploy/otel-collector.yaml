@@ -6,7 +6,7 @@ receivers:
       http: {endpoint: "0.0.0.0:4318"}
 
 exporters:
-  otlphttp/spanlife:
+  otlp_http/spanlife:  # otlphttp in older Collectors
     endpoint: http://spanlife:4318
     # headers: {Authorization: "Bearer ${env:SPANLIFE_TOKEN}"}
     # Keep the pauses between retries well under spanlife's grace, or the rest of a run arrives after it has closed.
@@ -14,5 +14,5 @@ exporters:
 
 service:
   pipelines:
-    traces: {receivers: [otlp], exporters: [otlphttp/spanlife]}
-    logs: {receivers: [otlp], exporters: [otlphttp/spanlife]}
+    traces: {receivers: [otlp], exporters: [otlp_http/spanlife]}
+    logs: {receivers: [otlp], exporters: [otlp_http/spanlife]}

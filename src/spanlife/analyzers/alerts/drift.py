@@ -18,9 +18,9 @@ from spanlife.analyzers.journal import Journal
 from spanlife.model.evidence import Evidence, Table, merged
 from spanlife.model.verdicts import Excerpt, Observation
 
-RATIO = 1.7
-"""The rise in hazard that the sum is tuned to. It also catches any greater one."""
-THRESHOLD = 11.5
+RATIO = 2.0
+"""The rise in hazard that the sum is tuned to. A greater one is found sooner, and a smaller one later."""
+THRESHOLD = 10.5
 FEWEST_RUNS = 100
 _GENERATION = 4000
 """The baseline is the latest one or two generations of runs."""

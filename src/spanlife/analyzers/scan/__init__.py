@@ -4,8 +4,9 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
-from spanlife.analyzers.scan.attributes import Function, Seed, changes, methods, seeds
+from spanlife.analyzers.scan.attributes import Change, Seed, changes, methods, seeds
 from spanlife.analyzers.scan.storage import Storage
 
 _SUPPRESSED = re.compile(r"#.*\bspanlife:\s*ignore\b")
@@ -27,15 +28,16 @@ def audit_source(source: str, filename: str = "<source>") -> list[Finding]:
     """Raises SyntaxError for source that does not parse."""
     tree, lines = ast.parse(source, filename), re.split(r"\r\n|\r|\n", source)
     classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
-    storage = Storage(tree)
+    storage = cache(lambda: Storage(tree))  # most files have no accumulator to ask about
     found: list[Finding] = []
     for owner in classes:
-        family = [method for relative in _family(owner, classes) for method in methods(relative)]
-        restored = storage.restored(owner, family)
-        for seed in seeds(owner):
-            marked = [lines[owner.lineno - 1], *lines[seed.line - 1 : seed.last_line], _comment_above(lines, seed.line)]
-            if not ({seed.attr, "*"} & restored or any(map(_SUPPRESSED.search, marked))):
-                found += _finding(filename, owner.name, seed, family)
+        kept = [seed for seed in seeds(owner) if not _is_suppressed(lines, owner, seed)]
+        family = [method for relative in _family(owner, classes) for method in methods(relative)] if kept else []
+        later = (method for method in family if method.name not in ("__init__", "__post_init__"))
+        growth = [change for method in later for change in changes(method) if change.grows]
+        if suspects := [finding for seed in kept for finding in _finding(filename, owner.name, seed, growth)]:
+            restored = storage().restored(owner, family)
+            found += [finding for finding in suspects if restored.isdisjoint((finding.attr, "*"))]
     return sorted(found, key=lambda finding: finding.line)
 
 
@@ -59,13 +61,13 @@ def _extends(child: ast.ClassDef, parent: ast.ClassDef) -> bool:
     return any(isinstance(base, ast.Name) and base.id == parent.name for base in child.bases)
 
 
-def _comment_above(lines: list[str], line: int) -> str:
-    return above if line > 1 and (above := lines[line - 2].strip()).startswith("#") else ""
+def _is_suppressed(lines: list[str], owner: ast.ClassDef, seed: Seed) -> bool:
+    above = [line for line in lines[max(seed.line - 2, 0) : seed.line - 1] if line.lstrip().startswith("#")]
+    return any(map(_SUPPRESSED.search, [lines[owner.lineno - 1], *above, *lines[seed.line - 1 : seed.last_line]]))
 
 
-def _finding(file: str, cls: str, seed: Seed, family: list[Function]) -> Iterator[Finding]:
-    later = (method for method in family if method.name not in ("__init__", "__post_init__"))
-    grown = sorted({each.line for method in later for each in changes(method) if each.attr == seed.attr and each.grows})
+def _finding(file: str, cls: str, seed: Seed, growth: list[Change]) -> Iterator[Finding]:
+    grown = sorted({change.line for change in growth if change.attr == seed.attr})
     if grown:
         why = f"self.{seed.attr} grows at line {grown[0]} but is never restored, so it starts over in each new process"
         yield Finding(file, seed.line, cls, seed.attr, seed.kind, grown, why)
