@@ -1,16 +1,19 @@
 """How long a task can this agent be trusted with, and where does it break?
 
-The public Python API is this module, `spanlife.rules` and `spanlife.probes`. Every other module may change between
-releases. Names are imported on first use, so that importing the package costs next to nothing.
+The public Python API is this module, `spanlife.rules`, `spanlife.probes` and `spanlife.suites`. Every other module may
+change between releases. Names are imported on first use, so that importing the package costs next to nothing.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from spanlife import probes, rules
+    from spanlife import probes, rules, suites
     from spanlife.analyzers.scan import Finding, audit_source
-    from spanlife.api import Suite, audit
+    from spanlife.api import Suite, assert_reliable, audit, evaluate
+    from spanlife.bench.agents import benchmark
+    from spanlife.bench.attempts import InfrastructureError
+    from spanlife.bench.task import Task
     from spanlife.collector.files.output import ENVELOPE_VERSION
     from spanlife.model.errors import InputError
     from spanlife.model.liveness import Verdict
@@ -19,11 +22,13 @@ if TYPE_CHECKING:
     from spanlife.scheduled.loudfail import LoudFail, exit_sink, log_sink, notify_sink
     from spanlife.scheduled.scan import audit_path
     from spanlife.scheduled.state import PersistentState, StateVersionError
+    from spanlife.sinks.tracewriter import TraceWriter
 
 __version__ = "0.1.0"
 __all__ = [
     "ENVELOPE_VERSION",
     "Finding",
+    "InfrastructureError",
     "InputError",
     "LivenessContract",
     "LoudFail",
@@ -31,20 +36,29 @@ __all__ = [
     "Report",
     "StateVersionError",
     "Suite",
+    "Task",
+    "TraceWriter",
     "Verdict",
+    "assert_reliable",
     "audit",
     "audit_path",
     "audit_source",
+    "benchmark",
+    "evaluate",
     "exit_sink",
     "log_sink",
     "notify_sink",
     "probes",
     "rules",
+    "suites",
 ]
 
 _MODULES = {
     "analyzers.scan": ("Finding", "audit_source"),
-    "api": ("Suite", "audit"),
+    "api": ("Suite", "assert_reliable", "audit", "evaluate"),
+    "bench.agents": ("benchmark",),
+    "bench.attempts": ("InfrastructureError",),
+    "bench.task": ("Task",),
     "collector.files.output": ("ENVELOPE_VERSION",),
     "model.errors": ("InputError",),
     "model.liveness": ("Verdict",),
@@ -53,6 +67,7 @@ _MODULES = {
     "scheduled.loudfail": ("LoudFail", "exit_sink", "log_sink", "notify_sink"),
     "scheduled.scan": ("audit_path",),
     "scheduled.state": ("PersistentState", "StateVersionError"),
+    "sinks.tracewriter": ("TraceWriter",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 

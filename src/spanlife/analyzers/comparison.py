@@ -18,11 +18,16 @@ _STRATA_PER_DOUBLING = 4
 
 def compare(before: CohortReport, after: CohortReport, among: int = 1) -> Comparison:
     """`among` is how many comparisons are being made at once."""
+    if len({result.benchmark and result.benchmark.suite for result in (before, after)}) > 1:
+        return Comparison(before.name, after.name, "not comparable", before.half_life, "they are not of the same suite")
     same_rules = _standard(before) == _standard(after)
     pairs = [(before.evidence, after.evidence)] if same_rules else []
-    pairs.append((before.outcome_evidence, after.outcome_evidence))
+    if not (same_rules and after.benchmark):  # a benchmark's outcomes are in its evidence already
+        pairs.append((before.outcome_evidence, after.outcome_evidence))
     tests = [
-        mantel_haenszel(_strata(old, new)) for old, new in pairs if old and new and min(old.runs, new.runs) >= MIN_RUNS
+        mantel_haenszel(_strata(old, new), max(old.design_effect, new.design_effect))
+        for old, new in pairs
+        if old and new and min(old.runs, new.runs) >= MIN_RUNS
     ]
     earlier = {probe.name: probe for probe in before.probes if probe.runs >= MIN_RUNS}
     shared = [

@@ -18,6 +18,8 @@ def _bases(rules: Evidence | None, outcomes: Evidence | None) -> Iterator[tuple[
     by_rules = rules is not None and rules.runs > 0
     if rules and by_rules:
         yield "rules", rules
+    if rules and rules.is_planned:  # the answer key's outcomes are counted in it
+        return
     if outcomes and outcomes.runs and (not by_rules or (outcomes.failed_by and outcomes.runs >= MIN_RUNS)):
         yield "outcomes", outcomes
 

@@ -61,14 +61,16 @@ class Judge:
         probes = [reading for probe, reading in zip(self._probes, readings, strict=True) if probe.fail]
         counted = [Counted(each.findings, each.blind, each.rule.located, each.rule.needs_args) for each in rules]
         counted += [Counted(reading.findings, reading.blind) for reading in probes]
-        sight = Sight(counted, run.steps, run.continued, complete)
+        lead = run.lead
+        if graded := lead.mistakes is not None:
+            counted.insert(0, Counted(lead.mistakes or [], None))  # first, so that it wins a tie for the blame
+        sight = Sight(counted, run.steps, run.continued, complete, content.planned if graded else 0)
         if sight.findings:
             verdict = Verdict.FAIL
         elif not complete or run.continued or any(each.doubt for each in rules) or any(each.blind for each in probes):
             verdict = Verdict.UNKNOWN
         else:
             verdict = Verdict.PASS
-        lead = run.lead
         return RunSummary(
             run_id=run.id,
             cohort=run.cohort,
@@ -89,6 +91,7 @@ class Judge:
             blame=sight.blame(run.id),
             named=bool(lead.agent or lead.service),
             ended=run.finished,
+            mistakes=lead.mistakes or [],
         )
 
     def _fold(self, run: Run) -> Fold:

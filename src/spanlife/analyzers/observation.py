@@ -27,7 +27,11 @@ class Sight:
     Otherwise a run that hides its failures would still lend the fit its successes, and inflate the half-life.
     """
 
-    def __init__(self, checks: Sequence[Counted], steps: Sequence[Step], continued: bool, complete: bool) -> None:
+    def __init__(
+        self, checks: Sequence[Counted], steps: Sequence[Step], continued: bool, complete: bool, planned: int = 0
+    ) -> None:
+        """With a `planned` length, an answer key has seen the whole run."""
+        self._planned = planned
         self._checks, self._steps, self._complete = checks, steps, complete
         no_args = bool(steps and steps[0].args_gap) and all(step.args_gap for step in steps)
         self._hidden = continued or (no_args and any(check.needs_args for check in checks))
@@ -39,6 +43,8 @@ class Sight:
 
     def observe(self, findings: Sequence[Finding]) -> Observation:
         length = len(self._steps)
+        if self._planned:
+            return Observation(self._planned, omitted=bool(findings), planned=True)
         if self._hidden:
             return Observation(0, censored=True, unfitted=bool(findings))
         first = min((finding.step for finding in findings if finding.step), default=None)

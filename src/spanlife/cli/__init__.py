@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from spanlife import __version__
-from spanlife.cli import decide, live, offline, scheduled
+from spanlife.cli import bench, decide, live, offline, scheduled, suites
 from spanlife.model.errors import InputError, ServiceError
 from spanlife.model.text import printable
 
@@ -19,15 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    offline.audit,
-    offline.inspect,
-    decide.compare,
-    decide.fit,
-    live.serve,
-    live.replay,
-    live.demo,
-    scheduled.check,
-    scheduled.scan,
+    *(offline.audit, offline.inspect, decide.compare, decide.fit),
+    *(live.serve, live.replay, live.demo, scheduled.check, scheduled.scan),
+    *(bench.run, bench.bench, suites.suites, suites.show, suites.init, suites.badge, suites.mcp),
 ):
     app.command()(command)
 

@@ -75,7 +75,9 @@ def _latest_two(folder: Path) -> "list[CohortReport]":
     for name, latest in history:
         agents = {cohort.name for cohort in latest.cohorts}
         for earlier_name, earlier in history:
-            if agents == {cohort.name for cohort in earlier.cohorts}:
+            if agents == {cohort.name for cohort in earlier.cohorts} and results.suite(earlier) == results.suite(
+                latest
+            ):
                 return [earlier.overall(earlier_name), latest.overall(name)]
     raise InputError(f"{folder}: there are no two results for the same agent here; name the results or logs to compare")
 

@@ -8,7 +8,21 @@ from typing import Annotated
 
 from typer import Option
 
-from spanlife.cli.options import ConfigFile, Grace, Idle, Json, MinHalfLife, NoDefaultRules, Paths, RulesFile, RunScope
+from spanlife.cli.options import (
+    ConfigFile,
+    Grace,
+    Idle,
+    Json,
+    MinHalfLife,
+    NoDefaultRules,
+    Paths,
+    Quick,
+    RulesFile,
+    RunScope,
+    SuiteName,
+)
+
+_PLANTED = 16
 
 
 def serve(
@@ -108,14 +122,22 @@ def replay(
         output.show_timeline(report.alerts)
 
 
-def demo(json: Json = False) -> None:
-    """Run the live pipeline on simulated agents, for a few seconds."""
-    import asyncio
-
+def demo(suite: SuiteName = None, quick: Quick = False, json: Json = False) -> None:
+    """Run the live pipeline on simulated agents for a few seconds, or with --suite, a simulated benchmark."""
     from spanlife.cli import output
-    from spanlife.pipeline.demo import demo
 
     with redirect_stdout(sys.stderr):
-        report = asyncio.run(demo(output.note))
+        if suite or quick:
+            from spanlife import evaluate
+            from spanlife.suites import simulated
+
+            output.note(f"A simulated agent with a planted half-life of {_PLANTED} actions")
+            report = evaluate(simulated(_PLANTED), suite, quick=quick, tasks=None if quick else 10)
+        else:
+            import asyncio
+
+            from spanlife.pipeline.demo import demo
+
+            report = asyncio.run(demo(output.note))
     output.note("")
     output.show(report, json)

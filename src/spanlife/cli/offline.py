@@ -5,17 +5,20 @@ from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from spanlife.cli.options import (
     OUT,
     By,
     ConfigFile,
+    Gate,
     GateOn,
+    GateOnOption,
     Json,
     NoDefaultRules,
     Out,
     Paths,
+    Quiet,
     RulesFile,
     RunScope,
     WorkflowLength,
@@ -37,10 +40,8 @@ def audit(
     ] = 0.9,
     no_default_rules: NoDefaultRules = False,
     workflow_length: WorkflowLength = None,
-    min_half_life: Annotated[
-        float | None, Option(metavar="N", help="Exit with 1 unless the half-life reaches this.")
-    ] = None,
-    gate_on: Annotated[GateOn, Option(help="What --min-half-life is held against.")] = GateOn.ESTIMATE,
+    min_half_life: Gate = None,
+    gate_on: GateOnOption = GateOn.ESTIMATE,
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="The agent's name, by which results are compared.")
     ] = None,
@@ -51,7 +52,7 @@ def audit(
     out: Out = OUT,
     runs_out: Annotated[Path | None, Option(metavar="FILE", help="Write each run's verdict and findings.")] = None,
     json: Json = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only errors and a failed gate.")] = False,
+    quiet: Quiet = False,
 ) -> None:
     """Judge logs and trace files: the half-life, where runs broke, and what to fix first."""
     from spanlife.cli import output, progress
@@ -68,6 +69,7 @@ def audit(
         run_scope=run_scope,
         workflow_length=workflow_length,
     )
+    results.check_gate(min_half_life, gate_on.value)
     tell = (lambda _: None) if quiet else output.note
     # `--suggest-rules mine.py` names the file to write. An option cannot have an optional value, so it is a path.
     suggestions = next((path for path in paths if path.endswith(".py")), None) if suggest_rules and paths[1:] else None
@@ -82,23 +84,7 @@ def audit(
         lines = stack.enter_context(files.replacing(runs_out)) if runs_out else None
         watcher = stack.enter_context(progress.watching(inputs, lambda run: lines and lines.write(files.run_line(run))))
         report = audit.audit(inputs, rulebook.completed(own, settings.default_rules), settings, options, watcher)
-    report = results.gated(report, min_half_life, gate_on.value)
-    report.comparisons, repeated = results.against_history(report, out, tell)
-    if json or not quiet:
-        output.show(report, json)
-    if repeated:
-        tell(f"The previous result for {', '.join(repeated[:3])} has the same counts: no detectable change.")
-    try:
-        saved = results.save(report, out)
-    except InputError as error:
-        output.note(f"The report was not saved: {error}")
-    else:
-        if not json:
-            tell(f"Saved as {saved}")
-    if report.gate and not report.gate.passed:
-        if json or quiet:
-            output.note(f"The gate failed: {report.gate.reason}.")
-        raise Exit(1)
+    output.conclude(results.gated(report, min_half_life, gate_on.value), results.new_path(out, "audit"), json, quiet)
 
 
 def inspect(

@@ -33,7 +33,7 @@ Json = Annotated[bool, Option("--json", help="Print the report as JSON, and noth
 Out = Annotated[Path, Option(metavar="DIR", help="Where results are saved.")]
 OUT = Path(".spanlife")
 WorkflowLength = Annotated[
-    int | None, Option(metavar="N", min=1, help="Give the predicted success and autonomy tier at this many tool calls.")
+    int | None, Option(metavar="N", min=1, help="Give the predicted success and autonomy tier at this length.")
 ]
 MinHalfLife = Annotated[float | None, Option(metavar="N", help="Raise HalfLifeLow below this many tool calls.")]
 Grace = Annotated[
@@ -45,3 +45,11 @@ Idle = Annotated[
 ]
 Paths = Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, globs, or - for standard input.")]
 By = Annotated[Split | None, Option(help="Keep each model's or each version's runs apart.")]
+Gate = Annotated[
+    float | None, Option("--min-half-life", metavar="N", help="Exit with 1 unless the half-life reaches this.")
+]
+GateOnOption = Annotated[GateOn, Option(help="What --min-half-life is held against.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only errors and a failed gate.")]
+Quick = Annotated[bool, Option("--quick", help="Lengths 5, 10 and 20, with 2 tasks of each and 2 runs of each task.")]
+SuiteName = Annotated[str | None, Option("--suite", metavar="NAME", help="A suite's name, or a Python file with one.")]
+Seed = Annotated[int | None, Option(metavar="N", help="The same seed gives the same tasks. [default: 0]")]

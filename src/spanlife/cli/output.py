@@ -1,13 +1,16 @@
 """What commands print."""
 
+import os
 import shutil
 import sys
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import msgspec
 from rich.console import Console
+from typer import Exit
 
 from spanlife.model.errors import InputError
 from spanlife.model.notes import NOTES
@@ -18,12 +21,52 @@ from spanlife.sinks import files, listing, terminal
 from spanlife.sinks.notifier import headline
 from spanlife.sinks.terminal import layout, side_by_side
 
+_stdout = sys.__stdout__ or sys.stdout
+"""This module may first be imported while a user's code has standard output redirected."""
+
+
+def reserve_stdout() -> None:
+    """From here on, whatever else prints goes to standard error, even from a stray thread or a child process."""
+    global _stdout
+    sys.stdout.flush()
+    _stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+
 
 def show(report: Report, as_json: bool) -> None:
     if as_json:
-        sys.stdout.buffer.write(files.report_json(report))
+        _stdout.buffer.write(files.report_json(report))
+    elif report.benchmark and len(report.cohorts) > 1 and report.comparisons:
+        _stdout.write(layout.render(side_by_side.results(report.cohorts, report.comparisons), _console()))
     else:
-        print(terminal.render(report, _console()), end="", flush=True)
+        _stdout.write(terminal.render(report, _console()))
+    _stdout.flush()
+
+
+def conclude(report: Report, path: Path | None, as_json: bool, quiet: bool) -> None:
+    """Set a result against the one before it, show it, save it as `path` if there is one, and exit by its gate."""
+    from spanlife.pipeline import results
+
+    tell = (lambda _: None) if quiet else note
+    repeated: list[str] = []
+    if path and not report.comparisons:
+        report.comparisons, repeated = results.against_history(report, path.parent, tell)
+    if as_json or not quiet:
+        show(report, as_json)
+    if repeated:
+        tell(f"The previous result for {', '.join(repeated[:3])} has the same counts: no detectable change.")
+    try:
+        if path and results.save(report, path) and not as_json:
+            tell(f"Saved as {path}")
+    except InputError as error:
+        note(f"The report was not saved: {error}")
+    if report.benchmark and report.benchmark.eval_pack and not as_json:
+        tell(f"After a fix, run just the failing tasks with --replay {report.benchmark.eval_pack}")
+    if report.gate and not report.gate.passed:
+        if as_json or quiet or len(report.cohorts) > 1:
+            note(f"The gate failed: {report.gate.reason}.")
+        raise Exit(1)
 
 
 def show_comparison(results: Sequence[CohortReport], tests: Sequence[Comparison], as_json: bool) -> None:
@@ -57,7 +100,7 @@ def show_timeline(transitions: Sequence[Transition]) -> None:
 
 
 def _console() -> Console:
-    return Console(width=None if sys.stdout.isatty() else layout.WIDTH, highlight=False)
+    return Console(file=_stdout, width=None if _stdout.isatty() else layout.WIDTH, highlight=False)
 
 
 def note(message: str) -> None:

@@ -1,4 +1,4 @@
-"""An audit's progress bar, on standard error and only if that is a terminal."""
+"""Progress, on standard error."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from spanlife.collector.files.paths import File
+from spanlife.model.text import printable
 from spanlife.model.verdicts import RunSummary
 from spanlife.pipeline.audit import Watcher
 
@@ -35,3 +36,21 @@ def watching(files: Sequence[File], on_run: Callable[[RunSummary], object]) -> I
             judging=lambda steps: bar.reset(judging, total=steps, visible=True),
             judged=judged,
         )
+
+
+@contextmanager
+def counting(name: str, done: int, total: int, quiet: bool) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call after each run, with how many have passed. Off a terminal, it prints every tenth."""
+    on_terminal, name = sys.stderr.isatty(), printable(name)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=quiet or not on_terminal) as bar:
+        task = bar.add_task(name, total=total, completed=done)
+
+        def advance(passed: int) -> None:
+            nonlocal done
+            done += 1
+            bar.update(task, completed=done, description=f"{name}: {passed:,} passed")
+            if not (quiet or on_terminal) and 10 * done // total > 10 * (done - 1) // total:
+                print(f"{name}: {done:,} of {total:,} runs, {passed:,} passed", file=sys.stderr, flush=True)
+
+        yield advance

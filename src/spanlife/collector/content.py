@@ -10,6 +10,7 @@ from spanlife.collector import jsontext
 from spanlife.model.steps import BLANKS, Gap
 
 MAX_NAME = 256
+MAX_LENGTH = 100_000
 _MAX_REPR = 100_000
 _OPENS_LIKE_DATA = re.compile(r"""\s*(\{\s*(["']|$)|\[\s*([\[{"'\d]|$))""")
 _OPENERS = ("{", "[", '"')
@@ -80,6 +81,12 @@ def name(value: Any) -> str:
             return ""
         value = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     return value.strip() if len(value) <= MAX_NAME else _shortened(value)
+
+
+def length(value: Any) -> int:
+    """A task's length, or 0 if the value is not one."""
+    text = name(value)
+    return int(text) if text.isascii() and text.isdecimal() and int(text) <= MAX_LENGTH else 0
 
 
 def _shortened(text: str) -> str:

@@ -19,13 +19,14 @@ def batches(given: Any, fields: Mapping[str, list[str]]) -> Iterator[Batch]:
     """One run or many. A run is a document in any log format, or a list of messages, calls or triples."""
     is_many = isinstance(given, Iterable) and not isinstance(given, Mapping) and not hasattr(given, "model_dump")
     items = list(given) if is_many else [given]
-    runs = [items] if items and (_is_triple(items[0]) or messages.is_message(_data(items[:1])[0])) else items
-    documents = [_document(_data(run)) for run in runs]
+    runs = [items] if items and (_is_triple(items[0]) or messages.is_message(as_data(items[:1])[0])) else items
+    documents = [_document(as_data(run)) for run in runs]
     interpreter = Interpreter(Source(NAME, "", NAME, fields))
     yield interpreter.read(Chunk(list(enumerate(documents, 1))))
 
 
-def _data(value: Any) -> Any:
+def as_data(value: Any) -> Any:
+    """A copy that is plain JSON."""
     return jsontext.cleaned(msgspec.to_builtins(value, enc_hook=_plain, str_keys=True))
 
 

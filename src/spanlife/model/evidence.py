@@ -32,8 +32,19 @@ class Evidence(Struct, omit_defaults=True):
     censored: int = 0
     unfitted: int = 0
     unsettled: int = 0
+    planned: int = 0
+    """Runs whose length was known in advance."""
+    design_effect: float = 1.0
+    """How many runs are worth one independent one, where tasks are attempted repeatedly."""
+
+    @property
+    def is_planned(self) -> bool:
+        return self.planned == self.runs > 0
 
     def observe(self, run: Observation) -> None:
+        if run.planned:
+            self.label(run.steps, not run.omitted, planned=True)
+            return
         self.runs += 1
         self.censored += run.censored
         self.unfitted += run.unfitted
@@ -42,14 +53,17 @@ class Evidence(Struct, omit_defaults=True):
         if run.omitted is not None:
             _count(self.failed_by if run.omitted else self.passed, run.steps)
 
-    def label(self, length: int, passed: bool) -> None:
+    def label(self, length: int, passed: bool, planned: bool = False) -> None:
         """Add a run of which only the length and the outcome are known."""
         self.runs += 1
+        self.planned += planned
         _count(self.passed if passed else self.failed_by, length)
 
     def merge(self, other: "Evidence", times: int = 1) -> None:
         """With `times` at -1, take out runs that were counted before."""
         self.runs += times * other.runs
+        self.planned += times * other.planned
+        self.design_effect = max(self.design_effect, other.design_effect)
         self.censored += times * other.censored
         self.unfitted += times * other.unfitted
         self.unsettled += times * other.unsettled

@@ -32,6 +32,11 @@ class Line(Struct):
     """How many steps came before it."""
     metadata: dict[str, Any] = {}
 
+    @property
+    def is_reply(self) -> bool:
+        """Whether the agent said it to its user, and not as an aside while working."""
+        return self.role == "assistant" and bool(self.text.strip()) and not self.metadata.get("aside")
+
 
 class Content(Struct):
     """A run as it was understood."""
@@ -50,3 +55,5 @@ class Content(Struct):
     """The agent's, or else its service's."""
     task: str = ""
     """Equal for runs that are attempts at the same task."""
+    planned: int = 0
+    """The task's length, where that was known before the run."""

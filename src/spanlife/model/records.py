@@ -9,6 +9,7 @@ from spanlife.model.liveness import Verdict
 from spanlife.model.messages import Message
 from spanlife.model.report import Problem
 from spanlife.model.steps import Step
+from spanlife.model.verdicts import Finding
 
 
 class Kind(StrEnum):
@@ -99,6 +100,8 @@ class LogPart(Struct, array_like=True, omit_defaults=True, tag="log"):
     task: str = ""
     at: int = 0
     """The time of a record that is not a call, in nanoseconds since the epoch."""
+    planned: int = 0
+    mistakes: list[Finding] | None = None
 
     @property
     def records(self) -> int:

@@ -11,6 +11,7 @@ from spanlife.model.verdicts import Excerpt, Verdict
 
 FORMAT = 1
 MAX_PROBLEMS = 20
+PLANNED_UNIT = "actions"
 
 Shape = Literal["perfect", "abandoned", "bimodal", "categorical", "gradient", "unclassified", "not_applicable"]
 Tier = Literal["autonomous", "approval", "suggest", "shadow"]
@@ -192,6 +193,31 @@ class Comparison(Struct, frozen=True):
     probes: dict[str, Change] = {}
 
 
+class Tested(Struct, frozen=True):
+    length: int
+    runs: int
+    passed: int
+
+
+class Replayed(Struct, frozen=True):
+    task: str
+    fixed: bool
+    runs: int
+    passed: int
+    mistake: str
+    """The first that it still makes."""
+
+
+class Benchmark(Struct, frozen=True):
+    suite: str
+    seed: int
+    by_length: list[Tested]
+    input_tokens: int
+    output_tokens: int
+    replayed: list[Replayed] | None = None
+    eval_pack: str | None = None
+
+
 class CohortReport(Struct):
     name: str
     runs: RunCounts
@@ -206,6 +232,7 @@ class CohortReport(Struct):
     fixes: list[Fix] = []
     outcomes: Outcomes | None = None
     autonomy: Autonomy = Autonomy()
+    benchmark: Benchmark | None = None
     evidence: Evidence | None = None
     """The count tables behind `half_life`, which comparisons need."""
     outcome_evidence: Evidence | None = None
@@ -276,6 +303,7 @@ class Report(Struct, kw_only=True):
     fixes: list[Fix] = []
     outcomes: Outcomes | None = None
     autonomy: Autonomy = Autonomy()
+    benchmark: Benchmark | None = None
     gate: Gate | None = None
     comparisons: list[Comparison] = []
     input: Books = field(default_factory=Books)

@@ -71,6 +71,8 @@ class Observation(Struct):
     """Whether a failure was left out with them."""
     unsettled: bool = False
     """Whether the run ended too early to decide a check with no step."""
+    planned: bool = False
+    """Whether `steps` is the task's planned length, at which the run as a whole passed or was `omitted`."""
 
 
 class Reading(Struct):
@@ -133,12 +135,13 @@ class RunSummary(Struct):
     """Whether the cohort is an agent's or a service's name, and not just a file's."""
     ended: bool = False
     """Whether it said that it was over."""
+    mistakes: list[Finding] = []
 
     @property
     def findings(self) -> list[Finding]:
-        """Those of rules and of probes."""
+        """Those of the answer key, of rules and of probes."""
         sources: list[RuleResult | Reading] = [*self.results, *self.readings]
-        return [finding for source in sources for finding in source.findings]
+        return self.mistakes + [finding for source in sources for finding in source.findings]
 
 
 class Notice(Struct):

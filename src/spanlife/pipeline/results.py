@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from itertools import islice
 from math import isfinite
 from pathlib import Path
 from typing import get_args
@@ -20,18 +19,23 @@ _LOOKBACK = 500
 _HEAD = 4096
 
 
-def gated(report: Report, minimum: float | None, on: GateOn) -> Report:
+def check_gate(minimum: float | None, on: GateOn) -> None:
     if on not in get_args(GateOn):
         raise InputError(f"a gate is on 'estimate' or 'lower-bound', not {on!r}")
-    if minimum is None:
-        return report
-    if not (isfinite(minimum) and minimum > 0):
+    if minimum is not None and not (isfinite(minimum) and minimum > 0):
         raise InputError(f"the minimum half-life must be a positive number, not {minimum}")
-    return replace(report, gate=gate(report.overall(""), report.cohorts, minimum, on))
 
 
-def save(report: Report, folder: Path) -> Path:
-    path = folder / f"audit-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z.json"
+def gated(report: Report, minimum: float | None, on: GateOn) -> Report:
+    check_gate(minimum, on)
+    return report if minimum is None else replace(report, gate=gate(report.overall(""), report.cohorts, minimum, on))
+
+
+def new_path(folder: Path, kind: str) -> Path:
+    return folder / f"{kind}-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z.json"
+
+
+def save(report: Report, path: Path) -> Path:
     with files.replacing(path) as file:
         file.write(files.report_json(report))
     return path
@@ -61,7 +65,8 @@ def load(path: Path) -> Report:
 
 def history(folder: Path, warn: Callable[[str], object]) -> Iterator[tuple[str, Report]]:
     """Saved results by name, the latest first."""
-    for path in islice(sorted(folder.glob("audit-*.json"), reverse=True), _LOOKBACK):
+    saved = [path for kind in ("audit", "run") for path in folder.glob(f"{kind}-*.json") if ".evals" not in path.name]
+    for path in sorted(saved, key=lambda path: path.name.partition("-")[2], reverse=True)[:_LOOKBACK]:
         try:
             yield path.stem, load(path)
         except InputError as error:
@@ -77,7 +82,7 @@ def against_history(report: Report, folder: Path, warn: Callable[[str], object])
     found: list[tuple[CohortReport, CohortReport]] = []
     repeated: dict[str, None] = {}
     for name, earlier in history(folder, warn):
-        for cohort in (cohort for cohort in earlier.cohorts if cohort.name in wanted):
+        for cohort in (each for each in earlier.cohorts if each.name in wanted and suite(earlier) == suite(report)):
             if _same_runs(cohort, wanted[cohort.name]):
                 repeated[cohort.name] = None
             else:
@@ -85,6 +90,10 @@ def against_history(report: Report, folder: Path, warn: Callable[[str], object])
         if not wanted:
             break
     return [compare(*pair) for pair in sorted(found, key=lambda pair: pair[1].name)], sorted(repeated.keys() & wanted)
+
+
+def suite(report: Report) -> str | None:
+    return report.benchmark.suite if report.benchmark else None
 
 
 def _same_runs(one: CohortReport, other: CohortReport) -> bool:

@@ -36,13 +36,13 @@ def with_defaults(rules: list[Rule]) -> list[Rule]:
     return rules + [rule for rule in (no_loops(), recovers_from_errors()) if type(rule) not in kinds]
 
 
-def run(file: Path) -> ModuleType:
+def run(file: Path, name: str = _MODULE) -> ModuleType:
     """Execute a user's Python file."""
     try:
         source = file.read_bytes()
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from None
-    module = sys.modules[_MODULE] = ModuleType(_MODULE)
+    module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(file)
     if (folder := str(file.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # for its own helpers; last, so that it shadows nothing of ours
@@ -73,5 +73,9 @@ def _explain(file: Path, error: BaseException) -> str:
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
     if isinstance(error, SyntaxError) and not lines:
         return f"{file}:{error.lineno or 1}: SyntaxError: {error.msg}"
-    fix = "; import from spanlife.rules instead" if isinstance(error, ImportError) and error.name == "halflife" else ""
+    fix = (
+        "; import from spanlife or spanlife.rules instead"
+        if isinstance(error, ImportError) and error.name == "halflife"
+        else ""
+    )
     return f"{file}:{lines[-1] if lines else 1}: {type(error).__name__}: {error}{fix}"

@@ -34,6 +34,8 @@ class Log(Source):
             self.asks_for_tools |= any(message.calls for message in part.messages)
         content.model = content.model or part.model
         content.version = content.version or part.version
+        content.planned = content.planned or part.planned
+        self.mistakes = self.mistakes if part.mistakes is None else part.mistakes
         content.task = content.task or part.task
         content.input_tokens += part.input_tokens
         content.output_tokens += part.output_tokens

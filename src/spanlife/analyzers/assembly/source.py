@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from spanlife.model.messages import Content
 from spanlife.model.steps import Gap, Step
+from spanlife.model.verdicts import Finding
 
 
 @dataclass(slots=True)
@@ -31,6 +32,8 @@ class Source(ABC):
         self.service = ""
         self.agent = ""
         self.outcome: bool | None = None
+        self.mistakes: list[Finding] | None = None
+        """What an answer key found, if there is one."""
         self.start = 0
         self.end = 0
         self.records = 0

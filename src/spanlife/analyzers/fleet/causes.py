@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 
 from spanlife.analyzers.halflife.estimate import estimate
+from spanlife.analyzers.mistakes import Mistake
 from spanlife.analyzers.probes.base import Probe
 from spanlife.analyzers.rules.base import Rule
 from spanlife.model.evidence import Evidence, merged
@@ -20,6 +21,7 @@ TITLES = {
     "constraint_violation": "broke a rule",
 }
 _MAX_FIXES = 8
+Culpable = Rule | Probe | Mistake
 
 
 class Culprit(Struct, omit_defaults=True):
@@ -67,7 +69,7 @@ class Causes(Struct, omit_defaults=True):
             mine.actual.merge(theirs.actual)
             mine.without.merge(theirs.without)
 
-    def grouped(self, checks: Mapping[str, Rule | Probe]) -> list[Cause]:
+    def grouped(self, checks: Mapping[str, Culpable]) -> list[Cause]:
         groups: dict[str, Counter[str]] = {}
         for name, check in checks.items():
             if name in self.checks and self.checks[name].first:
@@ -85,7 +87,7 @@ class Causes(Struct, omit_defaults=True):
         ]
         return sorted(causes, key=lambda cause: -cause.runs)
 
-    def fixes(self, checks: Mapping[str, Rule | Probe]) -> list[Fix]:
+    def fixes(self, checks: Mapping[str, Culpable]) -> list[Fix]:
         """Structural ones first, since a prompt change only makes a failure rarer. Then by the half-life to be had."""
         fixes = []
         commonest = sorted(checks.keys() & self.checks.keys(), key=lambda name: (-self.checks[name].first, name))

@@ -17,7 +17,9 @@ _NEAR = 0.8
 
 def caveats(report: Report, total: Tally, rules: Sequence[Rule]) -> Iterator[Caveat]:
     yield from _about_input(report, total)
-    if not any(rule.counted for rule in rules) and not any(probe.counted for probe in report.probes):
+    if not (
+        total.evidence.runs or any(rule.counted for rule in rules) or any(probe.counted for probe in report.probes)
+    ):
         yield Caveat("no_rules", "No rule in force can fail a run, so there is no half-life to measure.")
     yield from _about_fit(report)
     for rule in rules:

@@ -21,6 +21,7 @@ class Labels(Struct, omit_defaults=True):
     flagged: _Counts = {}
     undecided: _Counts = {}
     tasks: _Counts = {}
+    """By cohort, planned length and task."""
 
     def add(self, run: RunSummary) -> None:
         failed = int(not run.outcome)
@@ -32,7 +33,7 @@ class Labels(Struct, omit_defaults=True):
         for reading in run.readings:
             if reading.missed or not reading.positions:
                 _count(self.flagged if reading.missed else self.undecided, reading.probe, 1, failed)
-        task = f"{run.cohort}\0{run.content.task}"  # another agent's attempt is not a repeat
+        task = f"{run.cohort}\0{run.content.planned}\0{run.content.task}"  # another agent's attempt is not a repeat
         if run.content.task and (task in self.tasks or len(self.tasks) < MAX_TASKS):
             _count(self.tasks, task, 1, failed)
 
@@ -50,6 +51,23 @@ class Labels(Struct, omit_defaults=True):
     def report(self, checks: Iterable[str]) -> Outcomes | None:
         predictors = sorted(map(self._predictor, checks), key=lambda each: (each.p_value, -each.flagged))
         return Outcomes(self.runs, self.failed, predictors, self._pass_k()) if self.runs else None
+
+    def design_effect(self) -> float:
+        """From how much more tasks of one length differ than their attempts would by chance.
+
+        Where nothing shows that attempts are independent, as when all succeed, a task counts as one attempt.
+        """
+        by_length: dict[str, list[tuple[int, int]]] = {}
+        for task, counts in self.tasks.items():
+            by_length.setdefault(task.partition("\0")[2].partition("\0")[0], []).append(counts)
+        chi_square, freedom = 0.0, 0
+        for tasks in by_length.values():
+            rate = sum(failed for _, failed in tasks) / sum(runs for runs, _ in tasks)
+            if 0 < rate < 1:
+                chi_square += sum((failed - runs * rate) ** 2 / (runs * rate * (1 - rate)) for runs, failed in tasks)
+                freedom += len(tasks) - 1
+        attempts = sum(runs for runs, _ in self.tasks.values()) / max(len(self.tasks), 1)
+        return round(max(1.0, min((chi_square + attempts) / (freedom + 1), attempts)), 3)
 
     def _predictor(self, check: str) -> Predictor:
         flagged, caught = self.flagged.get(check, (0, 0))

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from spanlife.analyzers.decisions import autonomy
+from spanlife.analyzers.fleet.causes import Culpable
 from spanlife.analyzers.fleet.caveats import caveats
 from spanlife.analyzers.fleet.tally import Tally
 from spanlife.analyzers.halflife.estimate import estimate
+from spanlife.analyzers.mistakes import Mistake
 from spanlife.analyzers.probes.base import Probe
 from spanlife.analyzers.probes.scores import Scores
 from spanlife.analyzers.probes.shape import describe, dominant
@@ -68,8 +70,12 @@ class Snapshot:
             )
             for probe in self.probes
         ]
-        checks: dict[str, Rule | Probe] = {each.name: each for each in self.rules}
+        checks: dict[str, Culpable] = {each.name: each for each in self.rules}
         checks |= {each.name: each for each in self.probes if each.name not in checks}
+        predictors = list(checks)
+        checks |= {each.name: each for each in Mistake if each.name not in checks}
+        for evidence in (tally.evidence, tally.outcomes, tally.causes.evidence):
+            evidence.design_effect = tally.labels.design_effect() if evidence.is_planned else 1.0
         report = CohortReport(
             name=name,
             runs=tally.runs,
@@ -85,12 +91,18 @@ class Snapshot:
             outcome_evidence=tally.outcomes if tally.outcomes.runs else None,
         )
         if fit:
-            usual_length = round(tally.tool_calls / max(tally.runs.total, 1))
+            usual_length = _usual_length(tally)
             report.half_life = estimate(tally.evidence)
             report.autonomy = autonomy(tally.evidence, tally.outcomes, self.workflow_length, usual_length)
             report.fixes = tally.causes.fixes(checks) if fixes else []
-            report.outcomes = tally.labels.report(checks)
+            report.outcomes = tally.labels.report(predictors)
             if tally.outcomes.runs:
                 # Failing changes how long a run is, so a label set against the run's own length is confounded.
-                report.outcome_half_life = replace(estimate(tally.outcomes), confounded=True)
+                report.outcome_half_life = replace(estimate(tally.outcomes), confounded=not tally.outcomes.is_planned)
         return report
+
+
+def _usual_length(tally: Tally) -> int:
+    evidence = tally.evidence
+    planned = sum(length * runs for table in (evidence.passed, evidence.failed_by) for length, runs in table.items())
+    return round((planned if evidence.is_planned else tally.tool_calls) / max(tally.runs.total, 1))

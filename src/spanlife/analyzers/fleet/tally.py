@@ -77,7 +77,7 @@ class Tally(Struct, omit_defaults=True):
         for reading in run.readings:
             (self.probes.get(reading.probe) or self.probes.setdefault(reading.probe, Scores())).add(reading, run.run_id)
         if run.outcome is not None:
-            self.outcomes.label(run.steps, run.outcome)
+            self.outcomes.label(run.content.planned or run.steps, run.outcome, bool(run.content.planned))
             self.labels.add(run)
         _add(self.notes, dict.fromkeys(run.content.notes, 1))
         if len(self.tools) < MAX_NAMES:

@@ -8,13 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from spanlife.analyzers.halflife.observed import at_least, contradicts, dense, isotonic, kaplan_meier
-from spanlife.analyzers.halflife.weibull import LONGEST, Array, Cause, Curves, fit
+from spanlife.analyzers.halflife.weibull import DROP_95, LONGEST, Array, Cause, Curves, fit
 from spanlife.analyzers.statistics import Z_99, wilson
 from spanlife.model.evidence import Evidence
-from spanlife.model.report import HalfLife
+from spanlife.model.report import PLANNED_UNIT, HalfLife
 
 MIN_RUNS = 5
 """Five passes out of five are the fewest that rule out even odds at the 5% level."""
+_MIN_PLANNED = 4
+"""A benchmark also runs shorter tasks, which back up its longest."""
 MIN_FAILURES = 3
 _MISFIT_GAP, _GAP_Z = 0.05, 2.576
 _STEADY = (0.75, 4 / 3)
@@ -30,12 +32,16 @@ class Success(NamedTuple):
     high: Array
 
 
-_Tables = tuple[tuple[tuple[int, int], ...], ...]
+class _Frozen(NamedTuple):
+    tables: tuple[tuple[tuple[int, int], ...], ...]
+    planned: bool
+    design_effect: float
 
 
 def estimate(evidence: Evidence) -> HalfLife:
     left_out = round(evidence.censored / evidence.runs, 4) if evidence.runs else 0.0
     half_life = replace(_estimate(_frozen(evidence), evidence.unsettled > 0), runs=evidence.runs, left_out=left_out)
+    half_life = replace(half_life, unit=PLANNED_UNIT) if evidence.is_planned else half_life
     if half_life.status == "at_least" and _misses_failures(evidence, half_life):
         return replace(half_life, status="none", value=None)
     return half_life
@@ -54,26 +60,30 @@ def _misses_failures(evidence: Evidence, half_life: HalfLife) -> bool:
     return evidence.unfitted >= 2 * half_life.failures + MIN_FAILURES
 
 
-def _frozen(evidence: Evidence) -> _Tables:
-    return tuple(tuple(sorted(table.items())) for table in evidence.tables)
+def _frozen(evidence: Evidence) -> _Frozen:
+    tables = tuple(tuple(sorted(table.items())) for table in evidence.tables)
+    return _Frozen(tables, evidence.is_planned, evidence.design_effect)
 
 
 @lru_cache(maxsize=1024)  # windows, cohorts and the total often hold the same runs
-def _estimate(tables: _Tables, unsettled: bool) -> HalfLife:
+def _estimate(evidence: _Frozen, unsettled: bool) -> HalfLife:
     with np.errstate(over="ignore", under="ignore"):
-        return _sample(tables).half_life(unsettled) if any(tables) else HalfLife()
+        return _sample(evidence).half_life(unsettled) if any(evidence.tables) else HalfLife()
 
 
 @lru_cache(maxsize=4)
-def _sample(tables: _Tables) -> "_Sample":
-    size = max(table[-1][0] for table in tables if table)
-    return _Sample(*(dense(dict(table), size) for table in tables))
+def _sample(evidence: _Frozen) -> "_Sample":
+    size = max(table[-1][0] for table in evidence.tables if table)
+    tables = [dense(dict(table), size) for table in evidence.tables]
+    return _Sample(tables, _MIN_PLANNED if evidence.planned else MIN_RUNS, evidence.design_effect)
 
 
 class _Sample:
     """Counts at lengths 1, 2, ... for the two causes: failures with a step, and failures without."""
 
-    def __init__(self, failed_at: Array, survived: Array, failed_by: Array, passed: Array) -> None:
+    def __init__(self, tables: list[Array], min_runs: int, design_effect: float) -> None:
+        failed_at, survived, failed_by, passed = tables
+        self._min_runs, self._design_effect = min_runs, design_effect
         self.lengths = np.arange(1.0, len(passed) + 1)
         self.quits_early = bool(survived.any()) and self._shorter(failed_by, passed)
         if self.quits_early:
@@ -81,10 +91,10 @@ class _Sample:
         self.failed_at, self.survived, self.failed_by, self.passed = failed_at, survived, failed_by, passed
         self.at_risk, self.tried = at_least(failed_at + survived), failed_by + passed
         self.located = kaplan_meier(failed_at, self.at_risk)
-        self.observed = self.located * isotonic(failed_by, self.tried)
+        self.observed = self.located * isotonic(failed_by, self.tried).widened(design_effect)
 
     def half_life(self, unsettled: bool) -> HalfLife:
-        longest = _reach(self._followed())
+        longest = self._reach(self._followed())
         crossing = self.observed.crossing()
         failures = int(self.failed_at.sum() + self.failed_by.sum())
         nothing = HalfLife(
@@ -148,11 +158,14 @@ class _Sample:
         if self.failed_by.any():
             followed = np.minimum(followed, np.where(success < 1, inf, self.tried[success == 1].sum()))
         worth: Array = np.where(variance * success > 0, (1 - success) / np.maximum(variance * success, 1e-300), inf)
-        return np.maximum(np.minimum(worth, followed), 1)
+        return np.maximum(np.minimum(worth, followed / self._design_effect), 1)
+
+    def _reach(self, runs: Array) -> int:
+        return int((runs >= self._min_runs - 1e-6).sum())
 
     def _vouched(self, longest: int, unsettled: bool) -> int:
         """Runs that ended too early to show a failure with no step cannot vouch for any length."""
-        return min(longest, _reach(at_least(self.tried))) if unsettled else longest
+        return min(longest, self._reach(at_least(self.tried))) if unsettled else longest
 
     @cached_property
     def _fit(self) -> tuple[Curves, Curves]:
@@ -164,7 +177,7 @@ class _Sample:
             if failures.any():
                 failed, lived = failures > 0, survivors > 0
                 causes.append(Cause(after[failed], lengths[failed], failures[failed], lengths[lived], survivors[lived]))
-        return fit(causes)
+        return fit(causes, DROP_95 * self._design_effect)
 
     def _followed(self) -> Array:
         """How many runs were followed to each length, counting those that failed on the way."""
@@ -203,10 +216,6 @@ class _Sample:
         variance = np.average((logs - np.average(logs, weights=failed + passed)) ** 2, weights=failed + passed)
         gap = np.average(logs, weights=passed) - np.average(logs, weights=failed)
         return bool(gap > 1e-9 + Z_99 * sqrt(variance * (1 / failed.sum() + 1 / passed.sum())))
-
-
-def _reach(runs: Array) -> int:
-    return int((runs >= MIN_RUNS - 1e-6).sum())
 
 
 def _lower_bound(nothing: HalfLife, length: int, shortest: int) -> HalfLife:

@@ -34,6 +34,9 @@ class Observed:
     def __mul__(self, other: "Observed") -> "Observed":
         return Observed(self.success * other.success, self.variance + other.variance)
 
+    def widened(self, design_effect: float) -> "Observed":
+        return Observed(self.success, self.variance * design_effect)
+
     def crossing(self, side: int = 0) -> int | None:
         """The first length at which success, or its lower (-1) or upper (+1) 95% limit, is at most one half."""
         success = np.clip(self.success, 1e-12, 1 - 1e-12)

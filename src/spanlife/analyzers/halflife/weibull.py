@@ -134,12 +134,12 @@ class Curves:
         return slopes
 
 
-def fit(causes: Sequence[Cause]) -> tuple[Curves, Curves]:
+def fit(causes: Sequence[Cause], drop: float = DROP_95) -> tuple[Curves, Curves]:
     """The likeliest curve, and curves around the 95% region: the range of a quantity over those is its interval."""
     best = Curves(np.stack([cause.best() for cause in causes], axis=1))
     if len(causes) == 1:
-        return best, Curves(causes[0].edges(np.array([DROP_95]))[0, :, None])
+        return best, Curves(causes[0].edges(np.array([drop]))[0, :, None])
     shares = np.sin(np.linspace(0, np.pi / 2, _SPLITS)) ** 2  # ways to split the allowed drop between the two
-    one, other = causes[0].edges(DROP_95 * shares), causes[1].edges(DROP_95 * (1 - shares))
+    one, other = causes[0].edges(drop * shares), causes[1].edges(drop * (1 - shares))
     pairs = np.broadcast_arrays(one[:, :, None], other[:, None, :])
     return best, Curves(np.stack(pairs, axis=-2).reshape(-1, 2, 2))

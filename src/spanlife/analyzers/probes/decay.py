@@ -48,7 +48,7 @@ class InstructionDecay(Probe):
                     given.setdefault(instruction.description, (instruction, line.after))
                 except ValueError as error:
                     reading.reason = str(error)
-            if line.role == "assistant" and line.text.strip():
+            if line.is_reply:
                 replied = True
                 tests = [(name, each.text_obeys) for name, (each, _) in given.items() if each.text_obeys]
                 reading.positions += [position] * bool(tests)

@@ -21,7 +21,7 @@ def planted_facts(scene: Scene, reading: Reading) -> bool:
     facts: dict[str, str] = {}
     asked: list[str] = []
     for line, position, step in scene.said():
-        if asked and line.role == "assistant" and line.text:
+        if asked and line.is_reply:
             for fact in asked:
                 reading.positions.append(position)
                 if facts[fact].casefold() not in line.text.casefold():

@@ -86,6 +86,8 @@ class Calls(Format):
         part.task = part.task or task
         if "timestamp" in record and ("tool" not in record or event in _RESULTS):
             part.at = nanoseconds(record["timestamp"]) or 0
+        if "planned_length" in record:
+            part.planned = content.length(record["planned_length"])
         if "version" in record:
             part.version = part.version or content.name(record["version"])
         if record.get("reward") is not None:

@@ -52,6 +52,7 @@ class Chat(Format):
         part.version = content.name(first(about, *self._mapped("version"), "agentversion", "version"))
         part.model, part.task = content.name(about.get("model")), task
         part.at = nanoseconds(first(about, "timestamp", "endtime", "createdat", "created", "ts", "time")) or 0
+        part.planned = content.length(about.get("plannedlength"))
         part.outcome = content.outcome(first(folded(about.get("rewardinfo")) | about, "reward"))
         self.batch.parts.append(part)
 

@@ -19,6 +19,7 @@ ALIASES: Mapping[str, Sequence[str]] = {
     "model": (),
     "version": ("agent_version",),
     "task": ("task_id",),
+    "planned_length": (),
     "service": ("service_name", "service.name"),
     "trial": (),
     "reward": (),

@@ -6,8 +6,8 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from spanlife.model.report import Autonomy, Comparison, HalfLife, ProbeReport, Report, RuleReport, RunCounts
-from spanlife.sinks.terminal import diagnosis, layout, operations
+from spanlife.model.report import Comparison, HalfLife, ProbeReport, Report, RuleReport, RunCounts
+from spanlife.sinks.terminal import benchmark, diagnosis, layout, operations
 from spanlife.sinks.terminal.layout import describe, text
 
 _MAX_COHORTS, _MAX_EXAMPLES, _MAX_WARNINGS = 8, 5, 8
@@ -16,6 +16,8 @@ _MAX_COHORTS, _MAX_EXAMPLES, _MAX_WARNINGS = 8, 5, 8
 def render(report: Report, console: Console) -> str:
     views = (
         _headline,
+        benchmark.lengths,
+        benchmark.replayed,
         _rules,
         diagnosis.causes,
         diagnosis.fixes,
@@ -35,19 +37,23 @@ def plain(report: Report) -> str:
 
 def _headline(report: Report) -> Table:
     grid, half_life = layout.grid(), report.half_life
-    grid.add_row("Half-life", Text(describe(half_life), "bold"))
-    for note in _notes(half_life):
-        grid.add_row("", note)
-    if report.outcome_half_life:
-        grid.add_row(
-            "By outcome", f"{describe(report.outcome_half_life)}; confounded, since failing changes a run's length"
-        )
+    if report.benchmark:
+        grid.add_row("Suite", text(f"{report.benchmark.suite}, seed {report.benchmark.seed}"))
+    if not report.benchmark or report.benchmark.replayed is None:
+        grid.add_row("Half-life", Text(describe(half_life), "bold"))
+        for note in _notes(half_life):
+            grid.add_row("", note)
+    if (by_outcome := report.outcome_half_life) and not report.benchmark:
+        caveat = "; confounded, since failing changes a run's length" * by_outcome.confounded
+        grid.add_row("By outcome", describe(by_outcome) + caveat)
     grid.add_row("Runs" + (" (simulated)" if report.simulated else ""), _runs(report.runs))
     grid.add_row("Tool calls", f"{report.tool_calls:,}")
+    if report.benchmark and (used := benchmark.tokens(report.benchmark)):
+        grid.add_row("Tokens", used)
     if report.open_runs:
         grid.add_row("Open runs", f"{report.open_runs:,}, not counted yet")
     if report.autonomy.workflow_length:
-        grid.add_row("Autonomy", _autonomy(report.autonomy))
+        grid.add_row("Autonomy", _autonomy(report))
     for comparison in report.comparisons[:_MAX_COHORTS]:
         grid.add_row("Since last", _comparison(comparison, len(report.cohorts) > 1))
     if gate := report.gate:
@@ -56,12 +62,14 @@ def _headline(report: Report) -> Table:
     return grid
 
 
-def _autonomy(autonomy: Autonomy) -> str:
+def _autonomy(report: Report) -> str:
+    autonomy = report.autonomy
+    tier = layout.tier(autonomy, report.half_life.unit)
     if autonomy.untested:
-        return f"{layout.tier(autonomy)}: untested, since too few runs were checked that far"
+        return f"{tier}: untested, since too few runs were checked that far"
     interval = f"{autonomy.success_low:.0%} to {autonomy.success_high:.0%}"
-    basis = "keep the rules" if autonomy.basis == "rules" else "succeed by outcome"
-    return f"{layout.tier(autonomy)}, where {autonomy.success:.0%} of runs {basis} (95%: {interval})"
+    basis = "succeed" if report.benchmark else "keep the rules" if autonomy.basis == "rules" else "succeed by outcome"
+    return f"{tier}, where {autonomy.success:.0%} of runs {basis} (95%: {interval})"
 
 
 def _comparison(test: Comparison, with_name: bool) -> Text:

@@ -15,7 +15,7 @@ _SIGNIFICANT = 0.05
 
 
 def causes(report: Report) -> Table | None:
-    found = table("Where runs first broke", "Runs", "Rules")
+    found = table("Where runs first broke", "Runs", "By")
     for cause in report.causes:
         found.add_row(text(cause.title), f"{cause.runs:,} ({cause.share:.0%})", text(", ".join(cause.checks)))
     return found if report.causes else None
@@ -27,7 +27,7 @@ def fixes(report: Report) -> Group | None:
         found.add_row(f"{rank}.", text(fix.advice, "bold"))
         gain = f"{fix.runs_saved:,} fewer failed runs, and a half-life of {describe(fix.half_life, interval=False)}"
         gain = gain.removesuffix(", and a half-life of unknown")
-        found.add_row("", text(f"{fix.kind.capitalize()}, for the rule {fix.check!r}: {gain}."))
+        found.add_row("", text(f"{fix.kind.capitalize()}, for {fix.check!r}: {gain}."))
         for line in _evidence(fix, with_steps=rank == 1):
             found.add_row("", line)
     return Group(Text("Fix first", "dim"), found) if report.fixes else None

@@ -71,8 +71,8 @@ def shape(probe: ProbeReport) -> str:
     return f"gradient, halves at {probe.halftrace:,.1f} (95%: {probe.low:,.1f} to {high})"
 
 
-def tier(autonomy: Autonomy) -> str:
-    return f"{TIERS[autonomy.tier]} at {autonomy.workflow_length:,} tool calls"
+def tier(autonomy: Autonomy, unit: str) -> str:
+    return f"{TIERS[autonomy.tier]} at {autonomy.workflow_length:,} {unit}"
 
 
 def change(verdict: Change) -> Text:

@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from spanlife.model.report import CohortReport, Comparison, HalfLife
+from spanlife.sinks.terminal.benchmark import tokens
 from spanlife.sinks.terminal.layout import change, describe, grid, shape, table, text, tier
 
 
@@ -21,9 +22,15 @@ def results(columns: Sequence[CohortReport], tests: Sequence[Comparison]) -> lis
             found.add_row(text(title), *map(text, cells))
 
     row("Half-life", lambda each: describe(replace(each.half_life, unit="")))
-    row("By outcome", lambda each: describe(replace(each.outcome_half_life, unit="")) if each.outcome_half_life else "")
+    row(
+        "By outcome",
+        lambda each: (
+            describe(replace(each.outcome_half_life, unit="")) if each.outcome_half_life and not each.benchmark else ""
+        ),
+    )
     row("Runs", lambda each: f"{each.runs.total:,}: {each.runs.failed:,} failed, {each.runs.unknown:,} unknown")
-    row("Autonomy", lambda each: tier(each.autonomy) if each.autonomy.workflow_length else "")
+    row("Autonomy", lambda each: tier(each.autonomy, each.half_life.unit) if each.autonomy.workflow_length else "")
+    row("Tokens", lambda each: tokens(each.benchmark) if each.benchmark else "")
     for rule in dict.fromkeys(rule.name for column in columns for rule in column.rules if rule.runs_failed):
         found.add_row(text(rule), *(_rule(column, rule) for column in columns))
     for probe in dict.fromkeys(probe.name for column in columns for probe in column.probes if probe.runs):

@@ -1,0 +1,109 @@
+"""Users' agents: how one is marked for benchmarking, and found again."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from hashlib import blake2b
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, overload
+
+from spanlife.bench.attempts import Agent
+from spanlife.bench.runner import QUICK, Entrant
+from spanlife.bench.world import World
+from spanlife.model.errors import InputError
+from spanlife.pipeline import rulebook
+
+A = TypeVar("A", bound=Agent)
+
+_SETTINGS = "_spanlife_benchmark"
+
+
+@overload
+def benchmark(fn: A, /) -> A: ...
+@overload
+def benchmark(
+    *,
+    suite: str | type[World] | None = ...,
+    lengths: Sequence[int] | None = ...,
+    tasks: int | None = ...,
+    runs: int | None = ...,
+    seed: int | None = ...,
+    workers: int | None = ...,
+    timeout: float | None = ...,
+) -> Callable[[A], A]: ...
+def benchmark(fn: Any = None, /, **settings: Any) -> Any:
+    """Mark a function of a `Task`, sync or async, as an agent, with its default settings. It is otherwise unchanged."""
+    for name in settings.keys() - {"suite", "lengths", "tasks", "runs", "seed", "workers", "timeout"}:
+        raise TypeError(f"benchmark() has no setting {name!r}")
+    if fn is not None and not callable(fn):
+        raise TypeError(f"name the suite by keyword: @benchmark(suite={fn!r})")
+
+    def mark(agent: A) -> A:
+        setattr(agent, _SETTINGS, settings)
+        return agent
+
+    return mark if fn is None else mark(fn)
+
+
+def settings_for(agent: Agent | None, quick: bool, **given: Any) -> dict[str, Any]:
+    """What was given wins over `quick`, and that over the decorator."""
+    layers = (getattr(agent, _SETTINGS, {}), QUICK if quick else {}, given)
+    return {name: value for layer in layers for name, value in layer.items() if value is not None}
+
+
+def load(target: str) -> Entrant:
+    """`FILE.py`, or that or a module's name with `:function`."""
+    place, colon, name = target.rpartition(":")
+    place, name = (place, name) if colon and name.isidentifier() else (target, "")
+    module = _module(place)
+    own = {key: value for key, value in vars(module).items() if callable(value) and not key.startswith("_")}
+    if not name:
+        found = [key for key, value in own.items() if hasattr(value, _SETTINGS)] or [
+            key for key in own if key == "agent"
+        ]
+        if len(found) != 1:
+            has = f"has several agents: {', '.join(found)}" if found else "has no function marked with @benchmark"
+            raise InputError(f"{place}: {has}; name one as {place}:FUNCTION")
+        (name,) = found
+    if not callable(agent := getattr(module, name, None)):
+        raise InputError(f"{place}: defines no function {name!r}")
+    takes_a_task(agent)
+    return Entrant(name if name != "agent" else Path(place).stem, agent, _identity(module))
+
+
+def takes_a_task(agent: Agent) -> None:
+    """Otherwise every run would crash, and be counted."""
+    try:
+        with suppress(ValueError):  # no signature to be had
+            inspect.signature(agent).bind(None)
+    except TypeError:
+        raise InputError(
+            f"{getattr(agent, '__name__', agent)!r} must be a function of one argument, the task"
+        ) from None
+
+
+def _module(place: str) -> ModuleType:
+    if place.endswith(".py") or Path(place).is_file() or "/" in place:
+        return rulebook.run(Path(place), "spanlife_user_agent")
+    sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(place)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{place}: cannot be imported: {type(error).__name__}: {error}") from None
+
+
+def _identity(module: ModuleType) -> str:
+    """The code of the agent's file, and of the modules loaded from beside it."""
+    folder, digest = Path(module.__file__ or ".").resolve().parent, blake2b(digest_size=8)
+    loaded = {
+        Path(file).resolve()
+        for each in list(sys.modules.values())
+        if isinstance(file := vars(each).get("__file__") if isinstance(each, ModuleType) else None, str)
+    }
+    for file in sorted(file for file in loaded if file.is_relative_to(folder) and "site-packages" not in file.parts):
+        with suppress(OSError):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()

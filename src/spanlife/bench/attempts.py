@@ -1,0 +1,121 @@
+"""Runs an agent on one task, and keeps what happened."""
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from functools import cache
+from threading import Thread
+from typing import Any
+
+from msgspec import Struct
+
+from spanlife.analyzers.mistakes import Mistake
+from spanlife.bench.suites import Case, draw
+from spanlife.bench.task import RunOver, Sandbox, Task
+from spanlife.bench.world import World
+from spanlife.model.errors import InputError, ServiceError
+from spanlife.model.messages import Line
+from spanlife.model.steps import Step
+from spanlife.model.verdicts import Finding
+
+Agent = Callable[[Task], Any]
+
+_NOT_THE_AGENTS = (401, 402, 403, 404, 408, 429)
+_CONNECTION_ERRORS = frozenset(
+    {"ConnectionError", "APIConnectionError", "TransportError", "ClientConnectionError", "URLError"}
+)
+"""The base classes that the standard library, the providers' SDKs and the HTTP clients raise."""
+
+
+class InfrastructureError(ServiceError):
+    """Something that the agent depends on failed. The run is not counted, and is tried again on resuming."""
+
+
+class Attempt(Struct):
+    case: Case
+    trial: int
+    steps: list[Step]
+    lines: list[Line]
+    mistakes: list[Finding]
+    completed: int
+    input_tokens: int
+    output_tokens: int
+    simulated: bool
+
+
+def attempt(agent: Agent, suite: type[World], case: Case, seed: int, trial: int, timeout: float | None) -> Attempt:
+    """The agent gets a thread of its own, which is abandoned if it will not stop. Its calls then do nothing."""
+    sandbox = Sandbox(draw(suite, case, seed))
+    raised: list[BaseException] = []
+    pending: list[Future[None]] = []
+
+    def settle(error: BaseException | None) -> None:
+        if error and not sandbox.over.is_set() and (outage := _outage(error)):
+            raised.append(outage)
+        crashed = error and not raised and not isinstance(error, RunOver)
+        sandbox.end(*((Mistake.crashed, _described(error)) if error and crashed else (None, "")))
+
+    async def awaited(result: Awaitable[Any]) -> None:
+        try:
+            await result
+            settle(None)
+        except BaseException as error:
+            settle(error)
+
+    def work() -> None:
+        try:
+            if inspect.isawaitable(result := agent(Task(case.id(suite), sandbox))):
+                pending.append(asyncio.run_coroutine_threadsafe(awaited(result), _loop()))
+            else:
+                settle(None)
+        except BaseException as error:
+            settle(error)
+
+    Thread(target=work, daemon=True).start()
+    if not sandbox.over.wait(timeout):
+        sandbox.end(Mistake.timed_out, f"was still working after {timeout:g} s")
+    for future in pending:
+        future.cancel()
+    if sandbox.broken:
+        raise InputError(f"a tool of the suite {suite.name} {_described(sandbox.broken)}") from sandbox.broken
+    if raised:
+        raise raised[0]
+    world = sandbox.world
+    tokens = sandbox.input_tokens, sandbox.output_tokens
+    return Attempt(
+        case,
+        trial,
+        world.steps,
+        world.lines,
+        world.graded(sandbox.cut_short),
+        world.completed,
+        *tokens,
+        sandbox.simulated,
+    )
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for all runs, since an agent's HTTP client may be bound to the loop that first used it."""
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def _outage(error: BaseException | None, depth: int = 0) -> InfrastructureError | None:
+    """Frameworks wrap a provider's error in their own, so its causes are looked at too."""
+    if error is None or depth > 10 or isinstance(error, InfrastructureError):
+        return error if isinstance(error, InfrastructureError) else None
+    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    refused = isinstance(status, int) and (status in _NOT_THE_AGENTS or status >= 500)
+    if refused or not _CONNECTION_ERRORS.isdisjoint(kind.__name__ for kind in type(error).__mro__):
+        return InfrastructureError(f"the agent {_described(error)}")
+    inner = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+    return _outage(inner, depth + 1)
+
+
+def _described(error: BaseException) -> str:
+    places = [f" in {frame.name}, line {frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-1:]]
+    return f"raised {type(error).__name__}{''.join(places)}: {str(error)[:200]}"

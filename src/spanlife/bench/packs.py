@@ -1,0 +1,66 @@
+"""Eval packs: the tasks that an agent failed, to be run again once it has been fixed."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from spanlife.bench import suites
+from spanlife.bench.suites import Case
+from spanlife.bench.world import World
+from spanlife.model.errors import InputError
+from spanlife.sinks import files
+
+FORMAT = 1
+MAX_LENGTH = 10_000
+
+
+class Failing(Struct):
+    id: str
+    length: Annotated[int, Meta(ge=1, le=MAX_LENGTH)]
+    number: int
+    fingerprint: str
+    """Of its answer key, which shows whether the suite still makes the same task."""
+    kind: str
+    message: str
+
+
+class Pack(Struct):
+    format: int
+    suite: str
+    seed: int
+    runs: Annotated[int, Meta(ge=1)]
+    tasks: Annotated[list[Failing], Meta(min_length=1)]
+
+    def cases(self, suite: type[World], path: Path) -> list[Case]:
+        cases = [Case(task.length, task.number) for task in self.tasks]
+        for task, case in zip(self.tasks, cases, strict=True):
+            if suite.name != self.suite or suites.fingerprint(suites.draw(suite, case, self.seed)) != task.fingerprint:
+                raise InputError(f"{path}: the suite {suite.name} does not make the task {task.id} that was saved")
+        return list(dict.fromkeys(cases))
+
+
+Failures = dict[Case, tuple[str, str]]
+"""For each task that failed, the kind and the message of a first failure."""
+
+
+def save(path: Path, suite: type[World], seed: int, runs: int, failures: Failures) -> None:
+    tasks = [
+        Failing(case.id(suite), *case, suites.fingerprint(suites.draw(suite, case, seed)), *first)
+        for case, first in sorted(failures.items())
+    ]
+    with files.replacing(path) as file:
+        file.write(files.report_json(Pack(FORMAT, suite.name, seed, runs, tasks)))
+
+
+def load(path: Path) -> Pack:
+    try:
+        document = msgspec.json.decode(path.read_bytes().decode("utf-8-sig"))
+        if isinstance(document, dict) and isinstance(found := document.get("format"), int) and found > FORMAT:
+            raise InputError(f"{path}: has format {found}, and this spanlife reads {FORMAT}; upgrade it")
+        return msgspec.convert(document, Pack)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not an eval pack, or a damaged one ({error})") from None

@@ -1,0 +1,90 @@
+"""An attempt in the forms that others read: a line of a chat log, and OpenTelemetry spans."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from spanlife.bench.attempts import Attempt
+from spanlife.bench.world import World
+from spanlife.model.errors import InputError
+from spanlife.model.report import FORMAT
+
+
+def document(attempt: Attempt, agent: str, suite: type[World]) -> dict[str, Any]:
+    """What `--save-traces` writes is also what is judged, so an audit of it sees the same steps."""
+    said = defaultdict(list)
+    for line in attempt.lines:
+        said[line.after].append({"role": line.role, "content": line.text, "metadata": line.metadata})
+    messages: list[dict[str, Any]] = [*said[0]]
+    for step in attempt.steps:
+        call = {"id": str(step.number), "name": step.tool, "args": step.args}
+        result = {
+            "role": "tool",
+            "tool_call_id": call["id"],
+            "content": json.dumps(step.result),
+            "is_error": step.error,
+        }
+        messages += [{"role": "assistant", "tool_calls": [call]}, result, *said[step.number]]
+    progress = {"n_required": attempt.case.length, "n_completed": attempt.completed}
+    return {
+        "format": FORMAT,
+        "run_id": attempt.case.id(suite),
+        "trial": attempt.trial,
+        "agent": agent,
+        "planned_length": attempt.case.length,
+        "reward": int(not attempt.mistakes),
+        "mistakes": [{"kind": each.check, "step": each.step, "message": each.message} for each in attempt.mistakes],
+        "usage": {"input_tokens": attempt.input_tokens, "output_tokens": attempt.output_tokens},
+        "metadata": {**suite.annotations, "premature_termination": progress},
+        "messages": [{"role": "system", "content": ""}, *messages],
+    }
+
+
+class Exporter:
+    """Sends each attempt as a trace, with the answer key's verdict as its evaluation."""
+
+    def __init__(self, endpoint: str) -> None:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+        url = endpoint if "://" in endpoint else f"http://{endpoint}"
+        if not url.startswith(("http://", "https://")):
+            raise InputError(f"--otlp must be the address of an OTLP/HTTP receiver, not {endpoint!r}")
+        self._exporter = OTLPSpanExporter(url.rstrip("/").removesuffix("/v1/traces") + "/v1/traces")
+        self.failed = False
+
+    def send(self, attempt: Attempt, agent: str, suite: type[World]) -> None:
+        """After one failure it stops trying, since each costs the exporter's retries."""
+        from opentelemetry.context import Context
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+        from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+        from opentelemetry.trace import set_span_in_context
+
+        provider = TracerProvider(ALWAYS_ON, Resource({"service.name": "spanlife-bench"}), shutdown_on_exit=False)
+        provider.add_span_processor(SimpleSpanProcessor(made := InMemorySpanExporter()))
+        tracer, steps = provider.get_tracer("spanlife.bench"), attempt.steps
+        about = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent, "task.id": attempt.case.id(suite)}
+        root = tracer.start_span(
+            f"invoke_agent {agent}", Context(), attributes=about, start_time=steps[0].start if steps else None
+        )
+        for step in steps:
+            attributes = {
+                "gen_ai.operation.name": "execute_tool",
+                "gen_ai.tool.name": step.tool,
+                "gen_ai.tool.call.arguments": json.dumps(step.args),
+                "gen_ai.tool.call.result": json.dumps(step.result),
+            }
+            tracer.start_span(
+                f"execute_tool {step.tool}", set_span_in_context(root), attributes=attributes, start_time=step.start
+            ).end(step.end)
+        root.add_event(
+            "gen_ai.evaluation.result",
+            {
+                "gen_ai.evaluation.name": "answer_key",
+                "gen_ai.evaluation.score.label": "fail" if attempt.mistakes else "pass",
+            },
+        )
+        root.end()
+        self.failed = self.failed or self._exporter.export(made.get_finished_spans()) is not SpanExportResult.SUCCESS

@@ -1,0 +1,130 @@
+"""Runs a plan's tasks, resuming where an earlier go at the same plan stopped."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+
+import msgspec
+
+from spanlife.bench import suites
+from spanlife.bench.attempts import Agent, Attempt, attempt
+from spanlife.bench.packs import MAX_LENGTH
+from spanlife.bench.suites import Case
+from spanlife.bench.world import World
+from spanlife.model.errors import InputError
+
+QUICK_LENGTHS = (5, 10, 20)
+QUICK = {"lengths": QUICK_LENGTHS, "tasks": 2, "runs": 2}
+_TASKS, _RUNS = 5, 3
+_FORMAT = 1
+_BASE_SECONDS, _SECONDS_PER_ACTION = 300, 60
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    agent: Agent
+    identity: str = ""
+    """Changes when the agent does, so that its old attempts are not resumed."""
+    timed: bool = True
+    """False where slowness would be a server's, and not the agent's."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    suite: type[World]
+    cases: Sequence[Case]
+    runs: int = _RUNS
+    seed: int = 0
+    workers: int = 1
+    timeout: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        suite: str | type[World] = suites.DEFAULT,
+        lengths: Sequence[int] | None = None,
+        tasks: int = _TASKS,
+        runs: int = _RUNS,
+        seed: int = 0,
+        workers: int = 1,
+        timeout: float | None = None,
+    ) -> "Plan":
+        found = suites.find(suite)
+        lengths = found.lengths if lengths is None else lengths
+        if not lengths or not all(type(length) is int and 1 <= length <= MAX_LENGTH for length in lengths):
+            raise InputError(f"lengths must be whole numbers from 1 to {MAX_LENGTH:,}, not {list(lengths)}")
+        if min(tasks, runs, workers) < 1 or (timeout is not None and not 0 < timeout < 1e7):
+            raise InputError("tasks, runs and workers must each be 1 or more, and a timeout above 0")
+        cases = [Case(length, number) for length in sorted(set(lengths)) for number in range(tasks)]
+        return cls(found, cases, runs, seed, workers, timeout)
+
+
+class Ledger:
+    """Finished attempts, a line each, on disk until the whole plan has run."""
+
+    def __init__(self, folder: Path, entrant: Entrant, plan: Plan) -> None:
+        keys = [suites.fingerprint(suites.draw(plan.suite, case, plan.seed)) for case in plan.cases]
+        what = repr([entrant.name, entrant.identity, plan.suite.name, plan.runs, plan.timeout, keys])
+        self.path = folder / f"unfinished-{_FORMAT}-{blake2b(what.encode(), digest_size=8).hexdigest()}.jsonl"
+
+    def read(self) -> Iterator[Attempt]:
+        with suppress(OSError):
+            for line in self.path.read_bytes().splitlines():
+                with suppress(msgspec.DecodeError, UnicodeDecodeError):  # cut off as it was written
+                    yield msgspec.json.decode(line, type=Attempt)
+
+    def add(self, done: Attempt) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("ab") as file:
+                file.write(b"\n" + msgspec.json.encode(done))
+        except OSError as error:
+            raise InputError(f"{self.path.parent}: cannot be written: {error.strerror}") from None
+
+
+def run(
+    entrant: Entrant, plan: Plan, earlier: Sequence[Attempt], on_attempt: Callable[[Attempt], object]
+) -> list[Attempt]:
+    """After an error no more attempts begin. Those under way are waited for, since they are being paid for."""
+    done = {(each.case, each.trial): each for each in earlier}
+    todo: SimpleQueue[tuple[Case, int]] = SimpleQueue()
+    for job in ((case, trial) for trial in range(plan.runs) for case in plan.cases if (case, trial) not in done):
+        todo.put(job)
+    results: SimpleQueue[Attempt | BaseException | None] = SimpleQueue()
+    stop = Event()
+
+    def work() -> None:
+        try:
+            while not stop.is_set():
+                case, trial = todo.get_nowait()
+                usual = _BASE_SECONDS + _SECONDS_PER_ACTION * case.length if entrant.timed else None
+                results.put(attempt(entrant.agent, plan.suite, case, plan.seed, trial, plan.timeout or usual))
+        except Empty:
+            pass
+        except BaseException as error:
+            stop.set()
+            results.put(error)
+        results.put(None)
+
+    working, errors = min(plan.workers, todo.qsize()), []
+    for _ in range(working):
+        Thread(target=work, daemon=True).start()
+    try:
+        while working:
+            if isinstance(result := results.get(), Attempt):
+                done[result.case, result.trial] = result
+                on_attempt(result)
+            elif result is None:
+                working -= 1
+            else:
+                errors.append(result)
+    finally:
+        stop.set()
+    if errors:
+        raise errors[0]
+    return [done[job] for job in sorted(done)]

@@ -1,0 +1,61 @@
+"""A simulated agent with a known half-life. It reads the answer key, so it says nothing about any real agent."""
+
+from collections import Counter
+from collections.abc import Callable
+from random import Random
+from threading import Lock
+from typing import Any
+
+from spanlife.bench.task import Task, sandbox_of
+from spanlife.bench.world import Action, matches
+
+_RETRIES = 3
+
+
+def simulated(half_life: float, shape: float = 1.0, seed: int = 0) -> Callable[[Task], None]:
+    """An agent that succeeds at length L with chance 2^-((L / half_life) ^ shape), in any suite."""
+    attempts: Counter[str] = Counter()
+    lock = Lock()
+
+    def simulated_agent(task: Task) -> None:
+        with lock:
+            attempts[task.id] += 1
+            dice = Random(f"{seed} {task.id} {attempts[task.id]}")
+        sandbox = sandbox_of(task)
+        sandbox.simulated = True
+        seen: list[object] = []
+        for number, action in enumerate(sandbox.world.key.values()):
+            for lookup in action.needs:
+                if lookup not in seen or lookup[0] in sandbox.world.streams:
+                    seen.append(lookup)
+                    _insist(task, *lookup)
+            if dice.random() < 2 ** ((number / half_life) ** shape - ((number + 1) / half_life) ** shape):
+                task.call(action.tool, action.args)
+            elif not _slip(task, action, dice):
+                return
+
+    return simulated_agent
+
+
+def _insist(task: Task, tool: str, args: dict[str, Any]) -> None:
+    for _ in range(_RETRIES):
+        if not (isinstance(result := task.call(tool, args), dict) and "error" in result):
+            return
+
+
+def _slip(task: Task, action: Action, dice: Random) -> bool:
+    """Get an action wrong, in some way. Returns whether the agent carries on."""
+    right, luck = {"tool": action.tool, **action.args}, dice.random()
+    forgetful = right | dict(action.forgetful or {})
+    if forgetful["tool"] == action.tool and not matches(right, forgetful):
+        task.call(forgetful.pop("tool"), forgetful)
+    elif luck < 0.4 and (amounts := [name for name, value in action.args.items() if isinstance(value, float)]):
+        task.call(action.tool, action.args | {amounts[0]: action.args[amounts[0]] + 10})
+    elif luck < 0.4 and "text" in action.args:
+        task.call(action.tool, action.args | {"text": "Thanks for getting in touch."})
+    elif luck < 0.7:
+        task.call(action.tool, action.args)
+        task.call(action.tool, action.args)
+    else:
+        return False
+    return True

@@ -1,0 +1,76 @@
+"""The built-in suites, and how a task is drawn from any suite."""
+
+import json
+from hashlib import blake2b
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from spanlife.analyzers.rules.selectors import suggestion
+from spanlife.bench.suites.claims import Claims
+from spanlife.bench.suites.invoices import Invoices
+from spanlife.bench.suites.support import Support
+from spanlife.bench.world import World
+from spanlife.model.errors import InputError
+from spanlife.pipeline import rulebook
+
+BUILT_IN = (Claims, Invoices, Support)
+DEFAULT = Claims.name
+
+
+class Case(NamedTuple):
+    """With a suite and a seed, this is all that a task is made from."""
+
+    length: int
+    number: int
+
+    def id(self, suite: type[World]) -> str:
+        return f"{suite.name}/L{self.length}/t{self.number}"
+
+
+def find(suite: str | type[World]) -> type[World]:
+    """By its name, or in a Python file."""
+    if not isinstance(suite, str):
+        return suite
+    if suite.endswith(".py"):
+        module = rulebook.run(Path(suite), "spanlife_user_suite")
+        defined = [
+            each
+            for each in World.known.values()
+            if each.__module__ == module.__name__ and each in vars(module).values()
+        ]
+        if len(defined) != 1:
+            raise InputError(f"{suite}: must define one World with a name, and defines {len(defined)}")
+        return defined[0]
+    if suite not in World.known:
+        raise InputError(
+            f"there is no suite {suite!r}{suggestion(suite, tuple(World.known))}; there are {', '.join(World.known)}"
+        )
+    return World.known[suite]
+
+
+def draw(suite: type[World], case: Case, seed: int) -> World:
+    """A text seed gives the same numbers in every process."""
+    try:
+        world = suite(Random(f"{suite.name} {seed} {case.length} {case.number}"), case.length)
+        actions = len(world.key)
+    except Exception as error:
+        raise InputError(f"the suite {suite.name} failed to make {case.id(suite)}: {error!r}") from error
+    if actions != case.length:
+        raise InputError(f"the suite {suite.name} expects {actions} actions in a task of length {case.length}")
+    return world
+
+
+def answers(world: World) -> list[dict[str, object]]:
+    return [
+        {
+            "tool": action.tool,
+            "args": action.args,
+            "after": [{"tool": tool, "args": args} for tool, args in action.needs],
+        }
+        for action in world.key.values()
+    ]
+
+
+def fingerprint(world: World) -> str:
+    return blake2b(json.dumps(answers(world), sort_keys=True, default=str).encode(), digest_size=8).hexdigest()

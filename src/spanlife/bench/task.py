@@ -1,0 +1,138 @@
+"""An attempt at a task: the sandbox that runs its calls, and the task that the agent is handed."""
+
+import inspect
+import json
+import time
+from collections.abc import Callable, Mapping
+from threading import Event, RLock
+from typing import Any
+
+from spanlife.analyzers.mistakes import Mistake
+from spanlife.bench.tools import Tool, ToolError, tools_of
+from spanlife.bench.world import World
+from spanlife.collector.memory import as_data
+from spanlife.model.messages import Line
+from spanlife.model.steps import Step
+
+_SLACK, _SPARE_CALLS = 2, 20
+
+
+class RunOver(BaseException):
+    """The run is past its budget or its time. It is no Exception, so that an agent's own error handling lets it by."""
+
+
+class Sandbox:
+    """One attempt at one task, as the runner sees it. It may be used from several threads."""
+
+    def __init__(self, world: World) -> None:
+        kind: type = type(world)
+        self.world, self.tools = world, tools_of(kind)
+        lookups = sum(len(action.needs) for action in world.key.values())
+        self.budget = _SLACK * (len(world.key) + lookups) + _SPARE_CALLS
+        self.lock, self.over = RLock(), Event()
+        self.input_tokens = self.output_tokens = 0
+        self.cut_short = self.simulated = False
+        self.broken: Exception | None = None
+        """What a tool raised that it should not have, which is the suite's fault."""
+
+    def call(self, name: str, args: Any, more: Mapping[str, Any]) -> Any:
+        with self.lock:
+            world = self.world
+            if len(world.steps) >= self.budget:
+                self.end(Mistake.over_budget, f"went past its budget of {self.budget} calls")
+            if self.over.is_set():
+                raise RunOver
+            step = Step(as_data(str(name)), as_data(str(args)), start=time.time_ns(), number=len(world.steps) + 1)
+            world.steps.append(step)
+            try:
+                step.args = _parsed(args, more)
+                tool = world.find(self.tools, step.tool, f"tool among {', '.join(self.tools)} named")
+                step.result = as_data(world.perform(tool.method, tool.checked(step.args)))
+            except ToolError as error:
+                step.result, step.error = {"error": str(error)}, True
+            except Exception as error:
+                self.broken = error
+                self.end()
+                raise RunOver from error
+            step.end = time.time_ns()
+            return as_data(step.result)
+
+    def end(self, mistake: Mistake | None = None, message: str = "") -> None:
+        """Only the first ending counts."""
+        with self.lock:
+            if mistake and not self.over.is_set():
+                self.world.blame(mistake, as_data(message))
+                self.cut_short = True
+            self.over.set()
+
+
+class Task:
+    """`length` counts the actions that the task calls for. Look-ups are extra, and `max_tool_calls` allows for them."""
+
+    def __init__(self, task_id: str, sandbox: Sandbox) -> None:
+        self.id, self.instructions, self.length = task_id, sandbox.world.instructions, len(sandbox.world.key)
+        self.max_tool_calls = sandbox.budget
+        self._sandbox = sandbox
+
+    @property
+    def tool_calls(self) -> int:
+        return len(self._sandbox.world.steps)
+
+    @property
+    def tools(self) -> dict[str, Callable[..., Any]]:
+        """As functions with names, docstrings and signatures, for frameworks that take those."""
+        return {name: self._function(tool) for name, tool in self._sandbox.tools.items()}
+
+    def tool_specs(self) -> list[dict[str, Any]]:
+        """Each with `name`, `description` and `parameters`, a JSON schema."""
+        return [tool.spec() for tool in self._sandbox.tools.values()]
+
+    def openai_tools(self) -> list[dict[str, Any]]:
+        return [{"type": "function", "function": spec} for spec in self.tool_specs()]
+
+    def anthropic_tools(self) -> list[dict[str, Any]]:
+        return [{"input_schema": spec.pop("parameters"), **spec} for spec in self.tool_specs()]
+
+    def call(self, name: str, args: Mapping[str, Any] | str | None = None, **kw: Any) -> Any:
+        """Run a tool. `args` may be JSON text. Whatever goes wrong comes back as `{"error": ...}`."""
+        return self._sandbox.call(name, args, kw)
+
+    def say(self, text: str | None) -> None:
+        """Record what the model said between calls, for the probes."""
+        with self._sandbox.lock:
+            if text and not self._sandbox.over.is_set():
+                self._sandbox.world.lines.append(
+                    Line("assistant", as_data(str(text)), self.tool_calls, {"aside": True})
+                )
+
+    def record_usage(self, input_tokens: int = 0, output_tokens: int = 0) -> None:
+        with self._sandbox.lock:
+            self._sandbox.input_tokens += int(input_tokens or 0)
+            self._sandbox.output_tokens += int(output_tokens or 0)
+
+    def _function(self, tool: Tool) -> Callable[..., Any]:
+        names = [each.name for each in tool.parameters]
+
+        def function(*args: Any, **kw: Any) -> Any:
+            return self.call(tool.name, {**dict(zip(names, args, strict=False)), **kw})
+
+        function.__name__ = function.__qualname__ = tool.name
+        function.__doc__ = tool.description
+        function.__annotations__ = {each.name: each.annotation for each in tool.parameters}
+        vars(function)["__signature__"] = inspect.Signature(tool.parameters)
+        return function
+
+
+def sandbox_of(task: Task) -> Sandbox:
+    """For simulated agents, which work from the answer key."""
+    return task._sandbox
+
+
+def _parsed(args: Any, more: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        parsed = json.loads(args.strip() or "{}") if isinstance(args, str) else args
+        if parsed is None or isinstance(parsed, Mapping):
+            return dict(as_data({**(parsed or {}), **more}))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ToolError(f"the arguments are not valid JSON: {error}") from None
+    raise ToolError("the arguments must be a JSON object")

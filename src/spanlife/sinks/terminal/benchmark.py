@@ -1,0 +1,33 @@
+"""The summary's account of a benchmark."""
+
+from rich.table import Table
+from rich.text import Text
+
+from spanlife.model.report import Benchmark, Report
+from spanlife.sinks.terminal.layout import table, text
+
+_BAR = 20
+
+
+def tokens(benchmark: Benchmark) -> str:
+    used = benchmark.input_tokens or benchmark.output_tokens
+    return f"{benchmark.input_tokens:,} in, {benchmark.output_tokens:,} out" if used else ""
+
+
+def lengths(report: Report) -> Table | None:
+    if not report.benchmark or report.benchmark.replayed is not None:
+        return None
+    found = table("Length", "Passed", "")
+    for each in report.benchmark.by_length:
+        filled = round(_BAR * each.passed / each.runs)
+        found.add_row(f"{each.length:,}", f"{each.passed:,} of {each.runs:,}", "█" * filled + "·" * (_BAR - filled))
+    return found
+
+
+def replayed(report: Report) -> Table | None:
+    tasks = report.benchmark.replayed if report.benchmark else None
+    found = table("Task", "Passed", f"Fixed: {sum(each.fixed for each in tasks or ())} of {len(tasks or ())}")
+    for each in tasks or ():
+        verdict = Text("fixed", "green") if each.fixed else text(f"still fails: {each.mistake}", "red")
+        found.add_row(text(each.task), f"{each.passed} of {each.runs}", verdict)
+    return found if tasks else None
