@@ -19,6 +19,7 @@ CASES = {
     "comparisons": accuracy.comparisons,
     "mining": accuracy.mining,
     "drift": accuracy.drift,
+    "suites": accuracy.suites,
 }
 
 for name in sys.argv[1:] or CASES:

@@ -6,12 +6,15 @@ from math import inf
 from pathlib import Path
 from statistics import median
 
-from spanlife import Suite
+from spanlife import Suite, evaluate
 from spanlife.analyzers.alerts.drift import Watch
 from spanlife.analyzers.comparison import compare
+from spanlife.bench.attempts import Agent
+from spanlife.model.report import HalfLife
 from spanlife.pipeline.rulebook import completed
 from spanlife.pipeline.suggested import build
 from spanlife.probes import ToolRepetition
+from spanlife.suites import simulated
 from tests.support import planted, simulate
 from tests.support.coverage import SCENARIOS, covered, result_of, runs_until_alert
 from tests.support.driving import mined, report_on
@@ -70,3 +73,21 @@ def drift(_: Path) -> Iterator[str]:
     yield f"3,000 runs of 40-120 steps after 2,000 of 5-60: {100 - quiet} of 100 alerted"
     alarms = sum(runs_until_alert(Watch(""), dice, 100_000, 30) < inf for _ in range(50))
     yield f"stable: {alarms} of 50 streams of 100,000 runs alerted"
+
+
+def suites(_: Path) -> Iterator[str]:
+    def varying(seed: int) -> Agent:
+        return simulated(16, seed=seed)
+
+    def repeating(seed: int) -> Agent:
+        return lambda task: simulated(16, seed=seed)(task)
+
+    for label, agent in (("attempts are independent", varying), ("a task always goes the same way", repeating)):
+        fits = [evaluate(agent(seed), "invoice-matching").half_life for seed in range(150)]
+        held = sum(_allows(fit, 16) for fit in fits)
+        yield f"{label}: a planted 16 is within the interval or bound in {held / 150:.1%} of 150 default benchmarks"
+
+
+def _allows(fit: HalfLife, truth: float) -> bool:
+    least = fit.value if fit.status == "at_least" else fit.low
+    return (least or 0) <= truth <= (fit.at_most or inf)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lifelines import KaplanMeierFitter, WeibullFitter
 
 from spanlife.analyzers.engine import Engine
-from spanlife.analyzers.halflife.estimate import estimate
+from spanlife.analyzers.halflife.estimate import estimate, success
 from spanlife.analyzers.policy import Policy
 from spanlife.model.evidence import Evidence
 from spanlife.model.verdicts import Observation
@@ -162,3 +162,13 @@ def test_merged_tables_fit_as_one():
     merged = evidence_of(runs[:150])
     merged.merge(evidence_of(runs[150:]))
     assert merged == evidence_of(runs)
+
+
+def test_where_no_curve_fits_a_few_lengths_the_half_life_is_placed_between_two():
+    evidence = Evidence()
+    for length, passed in ((5, 140), (10, 140), (20, 140), (40, 10), (80, 10)):
+        for run in range(200):
+            evidence.label(length, run < passed, planned=True)
+    fit = estimate(evidence)
+    assert (fit.curve_fits, fit.low, fit.value, fit.high) == (False, 21, pytest.approx(24.8, abs=0.1), 40)
+    assert success(evidence).low[20] < 0.05

@@ -119,6 +119,15 @@ def test_an_outage_is_never_the_agents_failure(error):
         evaluate(agent, **ONE)
 
 
+def test_a_crash_is_reported_without_the_key_that_it_quotes():
+    def agent(task):
+        raise ValueError("rejected api_key=hunter2hunter2")
+
+    report = evaluate(agent, **ONE, save_traces="traces.jsonl")
+    assert "ValueError in agent" in report.warnings[0].message
+    assert "hunter2" not in repr(report) + Path("traces.jsonl").read_text()
+
+
 def test_rules_fail_runs_that_the_key_passes():
     report = evaluate(lambda task: claims(task.call), quick=True, rules=[never("get_plan", name="no_plans")])
     assert (report.runs.failed, report.outcomes.failed) == (report.rules[0].runs_failed, 0)

@@ -122,7 +122,7 @@ def test_repeating_a_task_that_always_goes_the_same_way_adds_no_confidence():
     def forgetful(task):
         SOLVERS["invoice-matching"](task.call, forgets=True)
 
-    once, often = (spanlife.evaluate(forgetful, "invoice-matching", tasks=12, runs=runs).half_life for runs in (1, 5))
+    once, often = (spanlife.evaluate(forgetful, "invoice-matching", [2, 4, 8], 12, runs).half_life for runs in (1, 5))
     assert (often.low, often.high) == pytest.approx((once.low, once.high), rel=0.02)
 
 

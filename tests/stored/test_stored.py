@@ -36,3 +36,12 @@ def test_a_saved_report_opens_whole(saved):
     assert [old[name] for name in ("runs", "half_life", "rules")] == [
         new[name] for name in ("runs", "half_life", "rules")
     ]
+
+
+@pytest.mark.parametrize("pack", sorted(Path(__file__).parent.glob("evals-*.json")), ids=lambda path: path.name)
+def test_an_eval_pack_still_names_the_same_tasks(pack):
+    Path("agent.py").write_text("from spanlife.suites import simulated\nagent = simulated(1e9)")
+    replayed = json.loads(spanlife("run", "agent.py", "--replay", pack, "--json").stdout)["benchmark"]["replayed"]
+    assert [each["task"] for each in replayed if each["fixed"]] == [
+        each["id"] for each in json.loads(pack.read_text())["tasks"]
+    ]

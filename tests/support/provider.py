@@ -1,4 +1,4 @@
-"""A model's server on loopback, in both protocols. Its "model" replays the claims policy over the history it is sent."""
+"""A model's server on loopback, in both protocols. It replays the claims policy over the history that it is sent."""
 
 import json
 import threading

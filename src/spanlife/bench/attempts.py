@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import secrets
 import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -15,6 +16,8 @@ from spanlife.analyzers.mistakes import Mistake
 from spanlife.bench.suites import Case, draw
 from spanlife.bench.task import RunOver, Sandbox, Task
 from spanlife.bench.world import World
+from spanlife.collector.memory import as_data
+from spanlife.collector.redaction import Redactor
 from spanlife.model.errors import InputError, ServiceError
 from spanlife.model.messages import Line
 from spanlife.model.steps import Step
@@ -118,4 +121,5 @@ def _outage(error: BaseException | None, depth: int = 0) -> InfrastructureError 
 
 def _described(error: BaseException) -> str:
     places = [f" in {frame.name}, line {frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-1:]]
-    return f"raised {type(error).__name__}{''.join(places)}: {str(error)[:200]}"
+    message = Redactor(secrets.token_bytes(32)).text(as_data(str(error)[:2000]))  # an SDK may quote its key
+    return f"raised {type(error).__name__}{''.join(places)}: {message[:200]}"

@@ -111,7 +111,7 @@ class _Sample:
         best, around = self._fit
         if self._misfits(best, longest):
             nothing = replace(nothing, curve_fits=False)
-            low, value, high = (float(self.observed.crossing(side) or inf) for side in (-1, 0, 1))
+            low, value, high = self._crossings()
             shortest, at_least_value = self._shortest(None, value), low - 1
         else:
             value, half_lives = float(best.half_lives[0]), around.half_lives
@@ -146,10 +146,26 @@ class _Sample:
             value, low, high = (np.exp(-np.exp(np.interp(np.log(lengths), np.log(knots), line))) for line in logs)
         else:
             value = self.observed.success[: len(lengths)].copy()
-            low, high = wilson(value, self._worth()[: len(lengths)])
+            low, high = wilson(self.observed.success, self._worth())
+            if not self.at_risk.any():  # between the lengths tried, success may already be that of the next
+                tried = np.flatnonzero(self.tried)
+                value = np.interp(np.log(lengths), np.log(tried + 1), self.observed.success[tried])
+                low = low[tried[np.searchsorted(tried, np.arange(len(lengths)))]]
+            low, high = low[: len(lengths)], high[: len(lengths)]
         unseen = min(self._shortest(best, half_life.value or lengths[-1]), len(lengths)) - 1
         value[:unseen], low[:unseen], high[:unseen] = value[unseen], low[unseen], 1
         return Success(value, np.minimum.accumulate(low), high)
+
+    def _crossings(self) -> tuple[float, float, float]:
+        """The model-free half-life within its limits. Pass or fail at a few lengths places it only between two."""
+        low, value, high = (float(self.observed.crossing(side) or inf) for side in (-1, 0, 1))
+        tried = self.lengths[self.tried > 0]
+        if self.at_risk.any():
+            return low, value, high
+        if tried[0] < value < inf:
+            ends = np.array([value, tried[tried < value][-1]])
+            value = float(np.exp(np.interp(0.5, self.observed.success[ends.astype(int) - 1], np.log(ends))))
+        return min(float(tried[tried < low].max(initial=0)) + 1, value) if low < inf else low, value, high
 
     def _worth(self) -> Array:
         """At each length, how many independent trials the observed success is worth."""
@@ -203,7 +219,9 @@ class _Sample:
         rejected = self.failed_at.any() and contradicts(
             self.failed_at, self.at_risk, -np.expm1(-np.diff(hazards[:, 0], prepend=0))
         )
-        rejected |= self.failed_by.any() and contradicts(self.failed_by, self.tried, -np.expm1(-hazards[:, -1]))
+        rejected |= self.failed_by.any() and contradicts(
+            self.failed_by / self._design_effect, self.tried / self._design_effect, -np.expm1(-hazards[:, -1])
+        )
         gaps = np.abs(np.exp(-hazards.sum(axis=1)) - self.observed.success)
         noise = _GAP_Z * self.observed.success * np.sqrt(self.observed.variance)
         return bool(rejected and (gaps > np.maximum(_MISFIT_GAP, noise))[:longest].any())
