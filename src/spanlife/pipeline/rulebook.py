@@ -74,7 +74,7 @@ def _explain(file: Path, error: BaseException) -> str:
     if isinstance(error, SyntaxError) and not lines:
         return f"{file}:{error.lineno or 1}: SyntaxError: {error.msg}"
     fix = (
-        "; import from spanlife or spanlife.rules instead"
+        "; import from spanlife.rules, or spanlife, instead"
         if isinstance(error, ImportError) and error.name == "halflife"
         else ""
     )
