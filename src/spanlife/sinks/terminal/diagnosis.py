@@ -25,8 +25,9 @@ def fixes(report: Report) -> Group | None:
     found = grid()
     for rank, fix in enumerate(report.fixes[:MAX_FIXES], 1):
         found.add_row(f"{rank}.", text(fix.advice, "bold"))
-        gain = f"{fix.runs_saved:,} fewer failed runs, and a half-life of {describe(fix.half_life, interval=False)}"
-        gain = gain.removesuffix(", and a half-life of unknown")
+        gain = f"{fix.runs_saved:,} fewer failed run{'s' * (fix.runs_saved != 1)}"
+        gain = gain if fix.runs_saved else "later first failures, though in the same runs"
+        gain += f", and a half-life of {describe(fix.half_life, interval=False)}" * (fix.half_life.status != "none")
         found.add_row("", text(f"{fix.kind.capitalize()}, for {fix.check!r}: {gain}."))
         for line in _evidence(fix, with_steps=rank == 1):
             found.add_row("", line)
