@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -8,9 +9,11 @@ from hypothesis import strategies as st
 
 import spanlife
 from spanlife import Suite, probes
+from spanlife.analyzers.mining import mine
 from spanlife.analyzers.probes.instructions import recognised
 from spanlife.analyzers.probes.scores import bin_of, span_of
 from spanlife.pipeline.rulebook import in_force
+from spanlife.pipeline.suggested import build
 from spanlife.rules import covers, requires
 from tests.support import planted, simulate
 from tests.support.driving import audited, report_on
@@ -319,3 +322,37 @@ def test_successful_real_runs_are_flagged_only_for_repeats(public_data):
     flagged = [{finding.check for finding in run.findings} for run in runs]
     assert set().union(*flagged) == {"tool_repetition"}
     assert sum(map(bool, flagged)) <= 0.05 * len(runs)
+
+
+NAMES = st.sampled_from(["order_id", "user_id", "id", "result", "items", "amount", "a.b", "", "role", "fact", "params"])
+ATOMS = st.sampled_from([None, True, 0, -1, 2.5, 10**30, "", "A", "b c", "<elided>", '{"cut', "plant", "recall", "("])
+VALUES = st.recursive(ATOMS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3))
+NOTES = st.dictionaries(
+    st.sampled_from(sorted(set(KINDS.values()))),
+    st.dictionaries(NAMES | st.sampled_from(["rule_id", "n_required", "n_completed", "fact_ids"]), VALUES) | ATOMS,
+)
+CALLS = st.builds(
+    lambda tool, args, result: [
+        {"role": "assistant", "tool_calls": [{"id": "c", "name": tool, "args": args}]},
+        {"role": "tool", "tool_call_id": "c", "content": result},
+    ],
+    st.sampled_from(["get", "list_pending", "act"]),
+    st.dictionaries(NAMES, ATOMS, max_size=3) | VALUES,
+    VALUES,
+)
+WORDS = st.builds(
+    lambda role, text, notes: [say(role, text, **notes)],
+    st.sampled_from(["system", "user", "assistant"]),
+    st.sampled_from(["", "All done.", "I'll call get.", "My order id is A. What is your order id?"]),
+    NOTES,
+)
+
+
+@given(st.lists(st.lists(CALLS | WORDS, min_size=1, max_size=8), min_size=1, max_size=3))
+def test_no_content_makes_a_probe_or_the_miner_raise(runs):
+    documents = [{"messages": [message for turn in run for message in turn]} for run in runs] * 3
+    Path("log.jsonl").write_text("".join(json.dumps(each) + "\n" for each in documents))
+    report, judged = audited("log.jsonl")
+    assert all(probe["missed"] <= probe["opportunities"] for probe in report["probes"])
+    found = mine([run.content.steps for run in judged], build, 0.5)
+    assert all(each.confidence >= 0.5 for each in found)
