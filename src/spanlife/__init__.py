@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from spanlife import probes, rules, suites
     from spanlife.analyzers.scan import Finding, audit_source
-    from spanlife.api import Suite, assert_reliable, audit, evaluate
+    from spanlife.api import Suite, audit
     from spanlife.bench.agents import benchmark
+    from spanlife.bench.api import assert_reliable, evaluate
     from spanlife.bench.attempts import InfrastructureError
     from spanlife.bench.task import Task
     from spanlife.collector.files.output import ENVELOPE_VERSION
@@ -55,7 +56,8 @@ __all__ = [
 
 _MODULES = {
     "analyzers.scan": ("Finding", "audit_source"),
-    "api": ("Suite", "assert_reliable", "audit", "evaluate"),
+    "api": ("Suite", "audit"),
+    "bench.api": ("assert_reliable", "evaluate"),
     "bench.agents": ("benchmark",),
     "bench.attempts": ("InfrastructureError",),
     "bench.task": ("Task",),

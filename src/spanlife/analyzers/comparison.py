@@ -3,13 +3,11 @@
 The levels of the tests add up to 5%, so that is how often an unchanged agent is called changed in any respect.
 """
 
-from collections import Counter
 from collections.abc import Iterator
-from math import log2
 
 from spanlife.analyzers.halflife.estimate import MIN_RUNS
 from spanlife.analyzers.statistics import Stratum, mantel_haenszel
-from spanlife.model.evidence import Evidence, Table
+from spanlife.model.evidence import Evidence, banded
 from spanlife.model.report import Change, CohortReport, Comparison, ProbeReport
 
 _LEVEL, _PROBES_LEVEL = 0.04, 0.01
@@ -67,16 +65,10 @@ def _strata(old: Evidence, new: Evidence) -> Iterator[Stratum]:
         old_at_risk += old_failed + old.survived.get(step, 0)
         new_at_risk += new_failed + new.survived.get(step, 0)
         yield old_failed, old_at_risk, new_failed, new_at_risk
-    failed, passed, new_fails, new_passes = map(_banded, (old.failed_by, old.passed, new.failed_by, new.passed))
+    tables = old.failed_by, old.passed, new.failed_by, new.passed
+    failed, passed, new_fails, new_passes = (banded(table, _STRATA_PER_DOUBLING) for table in tables)
     for band in failed | new_fails:
         yield failed[band], failed[band] + passed[band], new_fails[band], new_fails[band] + new_passes[band]
-
-
-def _banded(table: Table) -> Counter[int]:
-    bands: Counter[int] = Counter()
-    for length, runs in table.items():
-        bands[int(_STRATA_PER_DOUBLING * log2(max(length, 1)))] += runs
-    return bands
 
 
 def _probe(old: ProbeReport, new: ProbeReport, level: float) -> Change:

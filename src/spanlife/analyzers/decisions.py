@@ -43,7 +43,8 @@ def autonomy(rules: Evidence, outcomes: Evidence, workflow_length: int | None, u
 
 def gate(whole: CohortReport, cohorts: list[CohortReport], minimum: float, on: GateOn) -> Gate:
     """Too little evidence fails. So does any one agent that is certainly below the minimum, whatever the others do."""
-    values = [(_gated(evidence, on), basis) for basis, evidence in _bases(whole.evidence, whole.outcome_evidence)]
+    bases = dict(_bases(whole.evidence, whole.outcome_evidence))
+    values = [(_gated(evidence, on), basis) for basis, evidence in bases.items()]
     what = "the half-life" if on == "estimate" else "the half-life's lower bound"
     value, basis = min(values, key=lambda each: each[0] or 0, default=(None, "rules"))
     what += " by outcome" if basis == "outcomes" else ""
@@ -51,7 +52,7 @@ def gate(whole: CohortReport, cohorts: list[CohortReport], minimum: float, on: G
         return Gate(False, minimum, on, None, f"the runs do not show that {what} reaches {minimum:g}")
     passed = value >= minimum
     reason = f"{what} is {value:g}, against a minimum of {minimum:g}"
-    if value == _tested(whole, basis):
+    if value == len(success(bases[basis]).value):
         reason += "; runs of these lengths cannot show more"
     found = Gate(passed, minimum, on, value, reason)
     for cohort in cohorts if passed else ():
@@ -59,10 +60,6 @@ def gate(whole: CohortReport, cohorts: list[CohortReport], minimum: float, on: G
             if (most := estimate(evidence).at_most) is not None and most < minimum:
                 return replace(found, passed=False, reason=f"the half-life of {cohort.name} is at most {most:g}")
     return found
-
-
-def _tested(result: CohortReport, basis: Basis) -> int:
-    return len(success((result.evidence if basis == "rules" else result.outcome_evidence) or Evidence()).value)
 
 
 def _gated(evidence: Evidence, on: GateOn) -> float | None:

@@ -55,12 +55,7 @@ def save(path: Path, suite: type[World], seed: int, runs: int, failures: Failure
 
 
 def load(path: Path) -> Pack:
-    try:
-        document = msgspec.json.decode(path.read_bytes().decode("utf-8-sig"))
+    with files.reading(path, "not an eval pack, or a damaged one") as document:
         if isinstance(document, dict) and isinstance(found := document.get("format"), int) and found > FORMAT:
             raise InputError(f"{path}: has format {found}, and this spanlife reads {FORMAT}; upgrade it")
         return msgspec.convert(document, Pack)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not an eval pack, or a damaged one ({error})") from None

@@ -1,6 +1,8 @@
 """Count tables. They merge by addition, and a fit from them costs the same for any number of runs."""
 
+from collections import Counter
 from collections.abc import Iterable
+from math import log2
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -76,6 +78,17 @@ class Evidence(Struct, omit_defaults=True):
     @property
     def tables(self) -> tuple[Table, Table, Table, Table]:
         return self.failed_at, self.survived, self.failed_by, self.passed
+
+
+def banded(table: Table, per_doubling: int) -> Counter[int]:
+    bands: Counter[int] = Counter()
+    for length, runs in table.items():
+        bands[band(length, per_doubling)] += runs
+    return bands
+
+
+def band(length: int, per_doubling: int) -> int:
+    return int(per_doubling * log2(max(length, 1)))
 
 
 def merged(parts: Iterable[Evidence | None]) -> Evidence:

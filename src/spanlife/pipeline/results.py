@@ -52,15 +52,10 @@ def is_saved(path: Path) -> bool:
 
 
 def load(path: Path) -> Report:
-    try:
-        document = msgspec.json.decode(path.read_bytes().decode("utf-8-sig"))
+    with files.reading(path, "the saved result is damaged") as document:
         if isinstance(document, dict) and document.get("format") != FORMAT:
             raise InputError(f"{path}: report format {document.get('format')!r} is not {FORMAT}; upgrade spanlife")
         return msgspec.convert(document, Report, str_keys=True)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: the saved result is damaged ({error})") from None
 
 
 def history(folder: Path, warn: Callable[[str], object]) -> Iterator[tuple[str, Report]]:

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
@@ -14,8 +15,10 @@ from spanlife.rules import Rule, no_loops, recovers_from_errors
 _MODULE = "spanlife_user_rules"
 
 
-def in_force(file: Path | None, defaults: bool = True) -> list[Rule]:
-    return completed(load(file) if file else [], defaults)
+def in_force(rules: str | PathLike[str] | Sequence[Rule] | None, defaults: bool = True) -> list[Rule]:
+    """From a rules file or a list."""
+    given = load(Path(rules)) if isinstance(rules, str | PathLike) else checked(rules or [], "rules")
+    return completed(given, defaults)
 
 
 def completed(rules: list[Rule], defaults: bool = True) -> list[Rule]:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
@@ -69,3 +69,14 @@ def run_line(run: RunSummary) -> bytes:
         ],
     }
     return msgspec.json.encode(line) + b"\n"
+
+
+@contextmanager
+def reading(path: Path, damaged: str) -> Iterator[Any]:
+    """Gives a saved document. If it does not parse, or does not convert in the block, the error says `damaged`."""
+    try:
+        yield msgspec.json.decode(path.read_bytes().decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: {damaged} ({error})") from None

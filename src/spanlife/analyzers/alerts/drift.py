@@ -9,13 +9,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import accumulate
-from math import expm1, log, log1p, log2, sqrt
+from math import expm1, log, log1p, sqrt
 
 from msgspec import Struct, field
 
 from spanlife.analyzers.alerts.board import HALF_LIFE_DROPPED, Condition, Story
 from spanlife.analyzers.journal import Journal
-from spanlife.model.evidence import Evidence, Table, merged
+from spanlife.model import evidence as tables
+from spanlife.model.evidence import Evidence, merged
 from spanlife.model.verdicts import Excerpt, Observation
 
 RATIO = 2.0
@@ -28,6 +29,7 @@ _NEW_NORMAL = 10_000
 _SEEN = 20
 """Runs that must have reached a step for the baseline to know it."""
 _RELEARN = 1.05
+_band, _banded = partial(tables.band, per_doubling=2), partial(tables.banded, per_doubling=2)
 
 
 class Period(Struct, omit_defaults=True):
@@ -159,10 +161,6 @@ class Drift:
         self.watches.update(rows)
 
 
-def _band(step: int) -> int:
-    return int(2 * log2(step))
-
-
 def _spread(steps: int) -> Iterator[tuple[int, int]]:
     """How many of the first so many steps lie in each band."""
     first = 1
@@ -171,13 +169,6 @@ def _spread(steps: int) -> Iterator[tuple[int, int]]:
         last = min(int(2 ** ((band + 1) / 2) - 1e-9), steps)
         yield band, last - first + 1
         first = last + 1
-
-
-def _banded(table: Table) -> Counter[int]:
-    bands: Counter[int] = Counter()
-    for length, runs in table.items():
-        bands[_band(length)] += runs
-    return bands
 
 
 def _hazard(failures: int, trials: int) -> float:

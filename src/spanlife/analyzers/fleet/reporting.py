@@ -74,8 +74,10 @@ class Snapshot:
         checks |= {each.name: each for each in self.probes if each.name not in checks}
         predictors = list(checks)
         checks |= {each.name: each for each in Mistake if each.name not in checks}
-        for evidence in (tally.evidence, tally.outcomes, tally.causes.evidence):
-            evidence.design_effect = tally.labels.design_effect() if evidence.is_planned else 1.0
+        tables = tally.evidence, tally.outcomes, tally.causes.evidence
+        design_effect = tally.labels.design_effect() if any(each.is_planned for each in tables) else 1.0
+        for evidence in tables:
+            evidence.design_effect = design_effect if evidence.is_planned else 1.0
         report = CohortReport(
             name=name,
             runs=tally.runs,

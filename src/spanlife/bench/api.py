@@ -1,0 +1,73 @@
+"""The Python entry points for benchmarks. They keep no history."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from math import ceil
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from spanlife.bench import agents, runner
+from spanlife.bench.attempts import Agent
+from spanlife.bench.judging import Judged
+from spanlife.bench.runner import Entrant, Plan
+from spanlife.bench.world import World
+from spanlife.model.report import GateOn, Report
+from spanlife.pipeline import results, rulebook
+from spanlife.pipeline.config import load
+from spanlife.rules import Rule
+from spanlife.sinks import terminal
+
+_Path = str | PathLike[str]
+
+
+def evaluate(
+    agent: Agent,
+    suite: str | type[World] | None = None,
+    lengths: Sequence[int] | None = None,
+    tasks: int | None = None,
+    runs: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    *,
+    quick: bool = False,
+    timeout: float | None = None,
+    rules: _Path | Sequence[Rule] | None = None,
+    workflow_length: int | None = None,
+    agent_name: str | None = None,
+    save_traces: _Path | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Report:
+    """Benchmark an agent. What is left out comes from its `@benchmark`, or else is as for `spanlife run`.
+
+    `progress(done, total)` is called after each run. An outage raises InfrastructureError.
+    """
+    agents.takes_a_task(agent)
+    given = {"suite": suite, "lengths": lengths, "tasks": tasks, "runs": runs, "seed": seed, "workers": workers}
+    plan = Plan.of(**agents.settings_for(agent, quick, timeout=timeout, **given))
+    in_force, settings = rulebook.in_force(rules), load(workflow_length=workflow_length)
+    entrant = Entrant(agent_name or getattr(agent, "__name__", type(agent).__name__), agent)
+    done, total = count(1), len(plan.cases) * plan.runs
+    attempts = runner.run(entrant, plan, [], lambda _: progress and progress(next(done), total))
+    judged = Judged(plan, {entrant.name: attempts}, in_force, settings)
+    if save_traces:
+        judged.save_traces(Path(save_traces))
+    return judged.report
+
+
+def assert_reliable(
+    agent: Agent, min_half_life: float, quick: bool = True, *, gate_on: GateOn = "estimate", **options: Any
+) -> Report:
+    """For a test: fails with the report unless the half-life reaches a minimum. `options` are those of `evaluate`.
+
+    Where the quick lengths are too short to show that minimum, it is added to them.
+    """
+    __tracebackhide__ = True
+    results.check_gate(min_half_life, gate_on)
+    lengths = runner.QUICK_LENGTHS
+    if quick and "lengths" not in options and min_half_life > max(lengths):
+        options["lengths"] = [*lengths, ceil(min_half_life)]
+    report = results.gated(evaluate(agent, quick=quick, **options), min_half_life, gate_on)
+    if report.gate and not report.gate.passed:
+        raise AssertionError(f"{report.gate.reason}\n\n{terminal.plain(report)}")
+    return report
