@@ -31,7 +31,7 @@ def decoding_time(bodies: list[bytes]) -> float:
 
 
 def throughput(folder: Path) -> Iterator[str]:
-    for name, (spans, truth) in (("tool", workloads.claims_spans(15_000)), ("chat", workloads.chat_spans(1000))):
+    for name, (spans, truth) in (("tool", workloads.claims_spans(8000)), ("chat", workloads.chat_spans(1000))):
         bodies, results = otlp.in_requests(spans, 512), []
         for attempt in range(3):
             before = decoding_time(bodies)

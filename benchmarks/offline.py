@@ -69,6 +69,7 @@ def audit(folder: Path) -> Iterator[str]:
 
 def hard_audits(folder: Path) -> Iterator[str]:
     log = folder / "log.jsonl"
+    yield f"1M terse calls: {beside_floor(log, workloads.claims_log(log, 10**6, terse=True), 1)}"
     yield f"1M calls, every run open at once: {beside_floor(log, workloads.claims_log(log, 10**6, 10**6), 1)}"
     spans, truth = workloads.chat_spans(500)
     with log.open("w") as file:

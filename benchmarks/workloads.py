@@ -9,24 +9,50 @@ from typing import Any
 from tests.support import otlp, simulate
 
 Truth = dict[str, Any]
-_CALLS_PER_RUN = 20.2
+Calls = list[tuple[str, Any, Any]]
+_CALLS_PER_RUN = {False: 37.4, True: 20.2}
 _AT_A_TIME = 50_000
 _WORDS = ("the", "claim", "member", "policy", "amount", "review", "covered", "provider", "date", "service", "limit")
 
 
-def claims_log(path: Path, calls: int, width: int = 20) -> Truth:
+def claims(runs: int, seed: int = 0, terse: bool = False) -> tuple[list[Calls], Truth]:
+    """Queues of claims. Unless `terse`, the agent also looks up each member and decides each line."""
+    (made, truth), dice = simulate.claims(runs, seed), random.Random(seed)
+    made = made if terse else [list(_in_detail(calls, dice)) for calls in made]
+    return made, truth | {"tool_calls": sum(map(len, made))}
+
+
+def _in_detail(calls: Calls, dice: random.Random) -> Iterator[tuple[str, Any, Any]]:
+    for tool, args, result in calls:
+        member = {"member_id": f"M{args.get('claim_id', 'C')[1:] * 2}"}
+        if tool == "get_claim":
+            yield tool, args, result | member
+            yield "get_member", member, {"status": "active", "plan_id": "standard"}
+        elif tool == "finalize_claim":
+            amounts = [dice.randrange(1000, 40_000) / 100 for _ in range(dice.choice((1, 1, 2, 3)))]
+            for line, amount in enumerate(amounts, 1):
+                yield "decide_line", args | {"line": line, "decision": "approve", "paid_amount": amount}, simulate.OK
+            paid = {"total_paid": round(sum(amounts), 2)}
+            yield tool, args, result | paid
+        elif tool == "notify_member":
+            yield tool, member | args | paid, result
+        else:
+            yield tool, args, result
+
+
+def claims_log(path: Path, calls: int, width: int = 20, terse: bool = False) -> Truth:
     """`width` runs are open at a time."""
-    wanted, truths = round(calls / _CALLS_PER_RUN), []
+    wanted, truths = round(calls / _CALLS_PER_RUN[terse]), []
     with path.open("w") as file:
         for first in range(0, wanted, _AT_A_TIME):
-            runs, truth = simulate.claims(min(wanted - first, _AT_A_TIME), seed=first)
+            runs, truth = claims(min(wanted - first, _AT_A_TIME), first, terse)
             file.writelines(line.replace('"run-', f'"run-{first}-', 1) for line in simulate.jsonl(runs, width))
             truths.append(truth)
     return simulate.summed(truths)
 
 
 def claims_spans(runs: int) -> tuple[list[otlp.Span], Truth]:
-    made, truth = simulate.claims(runs)
+    made, truth = claims(runs)
     return otlp.traces(made), truth
 
 
@@ -36,7 +62,7 @@ def chat_spans(runs: int) -> tuple[list[otlp.Span], Truth]:
     return [span for number, calls in enumerate(made, 1) for span in _conversation(number, calls, dice)], truth
 
 
-def _conversation(trace: int, calls: list[tuple[str, Any, Any]], dice: random.Random) -> Iterator[otlp.Span]:
+def _conversation(trace: int, calls: Calls, dice: random.Random) -> Iterator[otlp.Span]:
     def prose(words: int) -> dict[str, str]:
         return {"type": "text", "content": " ".join(dice.choices(_WORDS, k=words)) + "."}
 

@@ -7,14 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lifelines import KaplanMeierFitter, WeibullFitter
 
-from spanlife.analyzers.engine import Engine
 from spanlife.analyzers.halflife.estimate import estimate, success
-from spanlife.analyzers.policy import Policy
 from spanlife.model.evidence import Evidence
 from spanlife.model.verdicts import Observation
 from tests.support import otlp, simulate
 from tests.support.coverage import SCENARIOS, covered
-from tests.support.driving import CLAIMS_RULES, report_on
+from tests.support.driving import report_on, settled
 
 
 def evidence_of(observations):
@@ -136,7 +134,7 @@ def test_an_agent_that_quits_early_fails_at_its_last_step():
 def test_failures_after_a_blind_step_are_reported_but_not_fitted():
     spans = [otlp.tool(1, 1, "search", {}), otlp.tool(1, 2, "get_claim"), otlp.tool(1, 3, "search", {"q": 1})]
     spans += [otlp.tool(1, step, "notify_member", {"claim_id": 1}) for step in (4, 5)]
-    (run,) = Engine(CLAIMS_RULES, Policy()).settle(otlp.batch([*spans, otlp.agent(1)]).parts)
+    (run,) = settled(otlp.batch([*spans, otlp.agent(1)]).parts)
     assert (run.verdict, run.observation) == ("fail", Observation(1, censored=True, unfitted=True))
 
 

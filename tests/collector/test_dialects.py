@@ -6,15 +6,13 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from spanlife.analyzers.engine import Engine
-from spanlife.analyzers.policy import Policy
 from spanlife.collector.dialects import extract
 from spanlife.collector.otlp import from_protobuf
 from spanlife.collector.otlp.raw import RawEvent
 from spanlife.model.records import Batch
 from spanlife.rules import at_most_once
 from tests.support import otlp, recordings
-from tests.support.driving import CLAIMS_RULES, Timeline, audited
+from tests.support.driving import Timeline, audited, settled
 from tests.support.otlp import ROOT, Span, agent, tool
 
 C1 = {"claim_id": "C1"}
@@ -25,7 +23,7 @@ LANGCHAIN_ERROR = {"type": "tool", "data": {"content": "no", "status": "error", 
 
 def judged(*spans, events=()):
     batch = extract([*from_protobuf.decode("traces", otlp.protobuf(spans)), *events], "test")
-    return list(Engine(CLAIMS_RULES, Policy()).settle(batch.parts))
+    return settled(batch.parts)
 
 
 def steps(*spans, **more):

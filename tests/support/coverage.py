@@ -3,7 +3,6 @@
 import math
 import random
 
-from spanlife.analyzers.engine import Engine
 from spanlife.analyzers.halflife.estimate import estimate
 from spanlife.analyzers.policy import Policy
 from spanlife.model.evidence import Evidence, merged
@@ -12,7 +11,7 @@ from spanlife.model.report import CohortReport, HalfLife, RunCounts
 from spanlife.model.steps import Gap, Step
 from spanlife.model.verdicts import Observation
 from tests.support import simulate
-from tests.support.driving import CLAIMS_RULES
+from tests.support.driving import CLAIMS_RULES, snapshot_of
 
 HALF_LIFE = 20
 SCENARIOS = ["whole", "two causes", "half cut short", "half without content"]
@@ -35,10 +34,8 @@ def covered(scenario, logs, runs, shape=1, seed=0):
     """A bound counts as an interval that is open at one end."""
     dice, hits = random.Random(seed), 0
     for _ in range(logs):
-        engine = Engine(CLAIMS_RULES, Policy())
-        for _ in range(runs):
-            list(engine.settle([_trace(dice, scenario, shape)]))
-        fit = estimate(merged(tally.evidence for tally in engine.snapshot().tallies.values()))
+        snapshot = snapshot_of(([_trace(dice, scenario, shape)] for _ in range(runs)), CLAIMS_RULES, Policy())
+        fit = estimate(merged(tally.evidence for tally in snapshot.tallies.values()))
         intervals = {"estimate": (fit.low, fit.high), "at_least": (fit.value, None), "at_most": (0, fit.value)}
         low, high = intervals[fit.status]
         hits += low <= HALF_LIFE <= (high or math.inf)

@@ -6,7 +6,10 @@ from pathlib import Path
 import msgspec
 
 from spanlife.analyzers.assembly.assembler import RunPolicy
+from spanlife.analyzers.clock import Progress
 from spanlife.analyzers.engine import Engine
+from spanlife.analyzers.examiner import Examiner
+from spanlife.analyzers.fleet.fleet import Fleet
 from spanlife.analyzers.mining import mine
 from spanlife.analyzers.policy import Policy
 from spanlife.collector.files.paths import File
@@ -42,10 +45,23 @@ def audited(*files, rules=CLAIMS_RULES, per_file=False, **settings):
 
 
 def report_on(runs, rules=CLAIMS_RULES):
-    engine = Engine(rules, config.load().policy)
-    for calls in runs:
-        list(engine.settle([LogPart("run", "run", [Step(*each) for each in calls])]))
-    return engine.snapshot().report()
+    parts = ([LogPart("run", "run", [Step(*each) for each in calls])] for calls in runs)
+    return snapshot_of(parts, rules, config.load().policy).report()
+
+
+def settled(parts):
+    """The summaries of the runs in some parts."""
+    return list(Examiner(CLAIMS_RULES, Policy(), Progress()).settle(parts))
+
+
+def snapshot_of(runs, rules, policy):
+    """Each run is given as its parts, and is judged as `audit` would, without its sort."""
+    progress = Progress()
+    examiner, fleet = Examiner(rules, policy, progress), Fleet(rules, policy, progress)
+    for parts in runs:
+        for run in examiner.settle(parts):
+            fleet.count(run)
+    return fleet.snapshot([progress.books], 0)
 
 
 def mined(runs, min_confidence=0.9):

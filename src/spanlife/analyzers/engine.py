@@ -1,6 +1,6 @@
 """The analyzers in one process: an examiner that tells a fleet. On Kafka the same two are set apart."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from spanlife.analyzers.clock import Clock
@@ -11,9 +11,8 @@ from spanlife.analyzers.journal import Journal, Rows
 from spanlife.analyzers.policy import Policy
 from spanlife.analyzers.rules.base import Rule
 from spanlife.model.bulletins import Bulletin, Suspects
-from spanlife.model.records import Batch, Part
+from spanlife.model.records import Batch
 from spanlife.model.report import Transition
-from spanlife.model.verdicts import RunSummary
 
 
 class Engine:
@@ -46,14 +45,8 @@ class Engine:
         self._examiner.examine(self._examiner.assembler.drain(), bulletin)
         return self._fleet.take(bulletin, None, time) + self._fleet.review(self._stuck, time, now=True)
 
-    def settle(self, parts: Iterable[Part]) -> Iterable[RunSummary]:
-        """Take everything there will ever be of some runs, and close them. No time passes and nobody is alerted."""
-        for summary in self._examiner.settle(parts):
-            self._fleet.count(summary)
-            yield summary
-
     def preview(self, batch: Batch) -> None:
-        """Note what a batch says beyond its own runs, before its parts are given to `settle`."""
+        """Note what a batch says beyond its own runs, for a driver that applies its parts later."""
         self._examiner.assembler.preview(batch)
 
     def snapshot(self) -> Snapshot:

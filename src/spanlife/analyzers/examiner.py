@@ -73,7 +73,7 @@ class Examiner:
         """Take everything there will ever be of some runs, and close them. No time passes."""
         for part in parts:
             self.assembler.add(part, 0)
-            yield from filter(None, map(self._close, self.assembler.due(-1)))
+            yield from filter(None, map(self._close, self.assembler.forced()))
         yield from filter(None, map(self._close, self.assembler.drain()))
         self.assembler.closed.clear()
 

@@ -1,6 +1,7 @@
 """Applies the rules to open runs for what is already certain, and rules and probes to closed ones for the verdict."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from spanlife.analyzers.assembly.certainty import certain
 from spanlife.analyzers.assembly.run import Run
@@ -10,6 +11,8 @@ from spanlife.analyzers.rules.base import AnyCheck, Rule
 from spanlife.model.messages import Content
 from spanlife.model.verdicts import Finding, RuleResult, RunSummary, Verdict
 
+_LOOP = attrgetter("loop")
+
 
 class Fold:
     """Every rule's check, part-way through one list of steps."""
@@ -18,9 +21,7 @@ class Fold:
         self.steps = run.steps
         self.continued = run.continued
         self.checks = [rule.start(run.continued) for rule in rules]
-        self.early: dict[AnyCheck, tuple[int, list[Finding]]] = {
-            check: (0, []) for check in self.checks if check.rule.irrevocable
-        }
+        self.early: dict[AnyCheck, tuple[int, list[Finding]]] = {}
         """How many of a check's findings have been looked at, and those that were certain."""
         self._fed = 0
 
@@ -34,21 +35,27 @@ class Fold:
 class Judge:
     def __init__(self, rules: Sequence[Rule], probes: Sequence[Probe]) -> None:
         self._rules, self._probes = rules, probes
+        self._counted = [rule for rule in rules if rule.counted]
+        self._failing = [index for index, probe in enumerate(probes) if probe.fail]
         self._folds: dict[Run, Fold] = {}
 
     def advance(self, run: Run) -> dict[str, list[Finding]]:
         """Feed an open run's new steps to the checks. Returns, by rule, the findings that no later span can undo."""
-        fold = self._fold(run)
-        for check, (seen, sure) in fold.early.items():
-            sure += [finding for finding in check.findings[seen:] if certain(finding, run)]
-            fold.early[check] = len(check.findings), sure
-        return {check.rule.name: sure for check, (_, sure) in fold.early.items() if sure}
+        fold, found = self._fold(run), {}
+        for check in fold.checks:
+            if check.findings and check.rule.irrevocable:
+                seen, sure = fold.early.get(check, (0, []))
+                sure += [finding for finding in check.findings[seen:] if certain(finding, run)]
+                fold.early[check] = len(check.findings), sure
+                found[check.rule.name] = sure
+        return found
 
     def looping(self, run: Run) -> bool:
         """Whether an open run's latest steps are a loop that no later span can explain away."""
-        length, last = max((check.loop for check in self._fold(run).checks), default=0), len(run.steps)
-        pairs = (Finding("", step, step - 1, "") for step in range(last - length + 2, last + 1))
-        return length > 0 and all(certain(pair, run) for pair in pairs)
+        if not (length := max(map(_LOOP, self._fold(run).checks), default=0)):
+            return False
+        last = len(run.steps)
+        return all(certain(Finding("", step, step - 1, ""), run) for step in range(last - length + 2, last + 1))
 
     def close(self, run: Run, content: Content, complete: bool) -> RunSummary:
         checks = self._fold(run).checks
@@ -57,14 +64,15 @@ class Judge:
             check.finish(complete)
         scene = Scene(run.steps, content.transcript, run.continued, complete, checks, {step.tool for step in run.steps})
         readings = [probe.read(scene) for probe in self._probes]
-        rules = [check for check in checks if check.rule.counted]
-        probes = [reading for probe, reading in zip(self._probes, readings, strict=True) if probe.fail]
-        counted = [Counted(each.findings, each.blind, each.rule.located, each.rule.needs_args) for each in rules]
+        troubled = [check for check in checks if check.findings or check.blind]
+        rules = [check for check in troubled if check.rule.counted]
+        probes = [readings[index] for index in self._failing]
+        counted = [Counted(each.findings, each.blind, each.rule.located) for each in rules]
         counted += [Counted(reading.findings, reading.blind) for reading in probes]
         lead = run.lead
         if graded := lead.mistakes is not None:
             counted.insert(0, Counted(lead.mistakes or [], None))  # first, so that it wins a tie for the blame
-        sight = Sight(counted, run.steps, run.continued, complete, content.planned if graded else 0)
+        sight = Sight(self._counted, counted, run, complete, content.planned if graded else 0)
         if sight.findings:
             verdict = Verdict.FAIL
         elif not complete or run.continued or any(each.doubt for each in rules) or any(each.blind for each in probes):
@@ -81,14 +89,13 @@ class Judge:
             tools=scene.tools,
             results=[
                 RuleResult(check.rule.name, sorted(check.findings, key=_position), check.doubt, check.blind)
-                for check in checks
-                if check.findings or check.blind
+                for check in troubled
             ],
-            observation=sight.observe(sight.findings) if counted else None,
+            observation=sight.observe(sight.findings) if counted or self._counted else None,
             outcome=run.outcome,
             content=content,
             readings=readings,
-            blame=sight.blame(run),
+            blame=sight.blame(),
             named=bool(lead.agent or lead.service),
             ended=run.finished,
             mistakes=lead.mistakes or [],

@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 from spanlife.analyzers.assembly.run import Run
 from spanlife.analyzers.quoting import excerpt
-from spanlife.model.steps import Step
+from spanlife.analyzers.rules.base import Rule
 from spanlife.model.verdicts import Blame, Doubt, Finding, Observation, Reason
 
 
 class Counted(NamedTuple):
-    """The result of a rule or probe that can fail a run."""
+    """The result of a rule or probe that can fail a run. One with nothing to say may be left out."""
 
     findings: list[Finding]
     blind: Doubt | None
     located: bool = True
-    needs_args: bool = False
 
 
 class Sight:
@@ -25,18 +24,19 @@ class Sight:
     """
 
     def __init__(
-        self, checks: Sequence[Counted], steps: Sequence[Step], continued: bool, complete: bool, planned: int = 0
+        self, rules: Sequence[Rule], results: Sequence[Counted], run: Run, complete: bool, planned: int = 0
     ) -> None:
-        """With a `planned` length, an answer key has seen the whole run."""
-        self._planned = planned
-        self._checks, self._steps, self._complete = checks, steps, complete
+        """`rules` are all that can fail a run. With a `planned` length, an answer key has seen the whole of it."""
+        self._rules, self._run, self._complete, self._planned = rules, run, complete, planned
+        steps = self._steps = run.steps
         no_args = bool(steps and steps[0].args_gap) and all(step.args_gap for step in steps)
-        self._hidden = continued or (no_args and any(check.needs_args for check in checks))
+        self._hidden = run.continued or (no_args and any(rule.needs_args for rule in rules))
         self._blind = len(steps) + 1
-        for check in checks:
-            if check.blind and (check.located or check.blind.reason is not Reason.INCOMPLETE):
-                self._blind = min(self._blind, check.blind.step)
-        self.findings = [finding for check in checks for finding in check.findings]
+        self.findings: list[Finding] = []
+        for result in results:
+            self.findings += result.findings
+            if result.blind and (result.located or result.blind.reason is not Reason.INCOMPLETE):
+                self._blind = min(self._blind, result.blind.step)
 
     def observe(self, findings: Sequence[Finding]) -> Observation:
         length = len(self._steps)
@@ -44,16 +44,16 @@ class Sight:
             return Observation(self._planned, omitted=bool(findings), planned=True)
         if self._hidden:
             return Observation(0, censored=True, unfitted=bool(findings))
-        first = min((finding.step for finding in findings if finding.step), default=None)
+        first = min((finding.step for finding in findings if finding.step), default=None) if findings else None
         if first is not None and first <= self._blind:
             return Observation(first, failed=True)
         if self._blind <= length:
             return Observation(max(self._blind - 1, 0), censored=True, unfitted=bool(findings))
         if not self._complete:
-            return Observation(length, unsettled=not all(check.located for check in self._checks))
+            return Observation(length, unsettled=not all(rule.located for rule in self._rules))
         return Observation(length, omitted=bool(findings))
 
-    def blame(self, run: Run) -> Blame | None:
+    def blame(self) -> Blame | None:
         """A failure with no step shows only at the end, so it comes after any that has one."""
         if not self.findings:
             return None
@@ -62,4 +62,4 @@ class Sight:
             name: self.observe([finding for finding in self.findings if finding.check != name])
             for name in {finding.check for finding in self.findings}
         }
-        return Blame(excerpt(run, first), without)
+        return Blame(excerpt(self._run, first), without)

@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 
 MAX_DEPTH = 100
+_SHALLOW = 2 * MAX_DEPTH
+"""No text this short can be nested too deeply."""
 
 lenient = json.JSONDecoder(strict=False, parse_constant=str)
 _decode = msgspec.json.Decoder().decode
@@ -22,7 +24,7 @@ def loads(text: bytes | str) -> Any:
             return cleaned(lenient.decode((as_text(text) if isinstance(text, bytes) else text).lstrip("\ufeff")))
         except RecursionError:
             raise ValueError(too_deep()) from None
-    if len(text) > 2 * MAX_DEPTH and _too_deep([value]):
+    if len(text) > _SHALLOW and _too_deep([value]):
         raise ValueError(too_deep())
     return value
 
@@ -33,7 +35,8 @@ def load_all(texts: Sequence[bytes]) -> list[Any] | None:
         values = list(map(_decode, texts))
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    return None if _too_deep(values) else values
+    long = [value for value, text in zip(values, texts, strict=True) if len(text) > _SHALLOW]
+    return None if _too_deep(long) else values
 
 
 def as_text(raw: bytes) -> str:

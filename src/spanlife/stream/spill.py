@@ -12,6 +12,7 @@ from operator import itemgetter
 
 from spanlife.model.errors import ServiceError
 
+_SETTINGS = "PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE; PRAGMA cache_size = -32768;"
 _SCHEMA = """
 CREATE TABLE keys (key BLOB);
 CREATE TABLE bodies (body BLOB);
@@ -66,7 +67,7 @@ def spill() -> Iterator[Spill]:
 def scratch() -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect("", isolation_level=None)) as db:
-            db.executescript("PRAGMA journal_mode = OFF; PRAGMA temp_store = FILE; PRAGMA cache_size = -32768;")
+            db.executescript(_SETTINGS)
             yield db
     except sqlite3.OperationalError as error:
         raise ServiceError(f"temporary storage failed ({error}); set TMPDIR to a folder with more room") from None

@@ -136,15 +136,18 @@ class Assembler:
             now = settled if index and settled is not None else present
             while queue:
                 key, active_at = next(iter(queue.items()))
-                crowded = len(self.runs) > self._policy.max_open_runs or self._records > self._policy.max_open_records
-                if active_at + wait > now and not crowded:
+                if active_at + wait > now and not self._crowded():
                     break
                 run = self.runs[key]
                 yield self._close(run, cut=active_at + wait > now and not run.finished)
 
+    def forced(self) -> Iterable[Closing]:
+        """Close only the runs that cannot stay open, whatever the time."""
+        return self.due(-1) if self._emptied or self._over_cap or self._crowded() else ()
+
     def drain(self) -> Iterator[Closing]:
         """The input has ended: close every run."""
-        yield from self.due(-1)
+        yield from self.forced()
         for run in list(self.runs.values()):
             yield self._close(run, cut=False)
 
@@ -168,8 +171,7 @@ class Assembler:
             self.closed.put(trace, handover.closed_until)
         self._parts += 1
         if (run := self._take(Held(self._parts, now, handover.part), Books())) and handover.announced:
-            run.sources[trace].announced.update(handover.announced)
-            self.announced.put(trace, dict(run.sources[trace].announced))
+            self._announce(run.sources[trace], handover.announced)
         return run
 
     def activity(self) -> list[tuple[float, Run]]:
@@ -179,9 +181,7 @@ class Assembler:
 
     def announce(self, run: Run, rule: str, violations: int) -> None:
         """Record that notices have gone out for this many more violations."""
-        source = next(iter(run.sources.values()))
-        source.announced[rule] += violations
-        self.announced.put(source.key, dict(source.announced))
+        self._announce(next(iter(run.sources.values())), {rule: violations})
 
     def restore(self, rows: Rows) -> None:
         self.closed.restore(rows("closed"))
@@ -192,6 +192,13 @@ class Assembler:
             self._parts = row.number
         for key, counts in rows("announced"):
             self._run_of[key].sources[key].announced.update(counts)
+
+    def _announce(self, source: Source, counts: dict[str, int]) -> None:
+        source.announced |= {rule: source.announced.get(rule, 0) + more for rule, more in counts.items()}
+        self.announced.put(source.key, dict(source.announced))
+
+    def _crowded(self) -> bool:
+        return len(self.runs) > self._policy.max_open_runs or self._records > self._policy.max_open_records
 
     def _closed_until(self, trace: str) -> int | None:
         run = self._run_of.get(trace)

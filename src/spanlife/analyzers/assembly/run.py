@@ -78,7 +78,7 @@ class Run:
         return next((source.key for wanted in (step, None) for source in sources if source.holds(wanted)), "")
 
     def announced(self, rule: str) -> int:
-        return sum(source.announced[rule] for source in self.sources.values())
+        return sum(source.announced.get(rule, 0) for source in self.sources.values())
 
     def _note_ending(self, source: Source) -> None:
         (self.unfinished.discard if source.finished else self.unfinished.add)(source.key)

@@ -1,7 +1,6 @@
 """What a run is made of: one log, or one or more traces."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -39,7 +38,7 @@ class Source(ABC):
         self.records = 0
         self.asks_for_tools = False
         """Whether a message does, which may become a step only as the run closes."""
-        self.announced: Counter[str] = Counter()
+        self.announced: dict[str, int] = {}
         """How many violations of each rule have been sent on as notices."""
 
     @abstractmethod

@@ -18,8 +18,10 @@ def shelves(run: RunSummary) -> Iterator[str]:
     """The kinds of example that a run could be."""
     if run.blame:
         yield f"first {run.blame.first.finding.check}"
-    yield from (f"found {check}" for check in dict.fromkeys(finding.check for finding in run.findings))
-    yield from (f"unknown {each.rule}" for each in run.results if each.doubt and not each.findings)
+    if findings := run.findings:
+        yield from (f"found {check}" for check in dict.fromkeys(finding.check for finding in findings))
+    if run.results:
+        yield from (f"unknown {each.rule}" for each in run.results if each.doubt and not each.findings)
     if run.verdict is not Verdict.FAIL:
         yield run.verdict.value
 

@@ -90,7 +90,8 @@ class Tally(Struct, omit_defaults=True):
         if run.outcome is not None:
             self.outcomes.label(run.content.planned or run.steps, run.outcome, bool(run.content.planned))
             self.labels.add(run)
-        _add(self.notes, dict.fromkeys(run.content.notes, 1))
+        if run.content.notes:
+            _add(self.notes, dict.fromkeys(run.content.notes, 1))
         if len(self.tools) < MAX_NAMES:
             self.tools |= run.tools if len(run.tools) < MAX_NAMES else set(sorted(run.tools)[:MAX_NAMES])
         if len(self.services) < MAX_NAMES:

@@ -77,7 +77,7 @@ class _Memory:
             if type(result) is not dict or step.error:
                 continue
             for name in result:
-                if name not in args and _IS_ID[name] and type(result[name]) in _SCALARS:
+                if _IS_ID[name] and name not in args and type(result[name]) in _SCALARS:
                     issued.setdefault(name, {}).setdefault(canonical(result[name]), step)
             if len(args) != 1:
                 continue
@@ -88,25 +88,32 @@ class _Memory:
                     records[record] = step
 
     def _score(self, step: Step) -> None:
-        args = step.args
-        uses: list[tuple[bool, str, int]] = []  # whether it was right, the argument, the step that established it
-        for record in args.items():
-            name, value = record
-            if not _IS_ID[name] or type(value) not in _SCALARS:
+        args, scored = step.args, False
+        wrong: list[tuple[str, int]] = []  # each argument, with the step that established it
+        for name in args:
+            if not _IS_ID[name] or type(value := args[name]) not in _SCALARS:
                 continue
-            if source := self._records.get(record):
+            if len(args) > 1 and (source := self._records.get(record := (name, value))):
+                known = source.result
                 for field in args:
-                    shared = field != name and field in source.result
-                    if shared and (held := self._agrees(step, field, record, source)) is not None:
-                        uses.append((held, field, source.number))
-            if (issued := self._issued.get(name)) and (held := self._grounded(step, name, value, issued)) is not None:
-                uses.append((held, name, next(reversed(issued.values())).number))
-        if uses:
+                    if (
+                        field in known
+                        and field != name
+                        and (held := self._agrees(step, field, record, source)) is not None
+                    ):
+                        scored = True
+                        wrong += () if held else [(field, source.number)]
+            if name in self._issued:
+                issued = self._issued[name]
+                if (held := value in issued or self._grounded(step, name, value, issued)) is not None:
+                    scored = True
+                    wrong += () if held else [(name, next(reversed(issued.values())).number)]
+        if scored:
             self._reading.positions.append(step.number)
-            held, name, related = min(uses)
-            if not held:
-                message = f"{step.tool} was given {name}={step.args[name]!s:.80}, against what step {related} returned"
-                miss(self._reading, step.number, step.number, message, related)
+        if wrong:
+            name, related = min(wrong)
+            message = f"{step.tool} was given {name}={step.args[name]!s:.80}, against what step {related} returned"
+            miss(self._reading, step.number, step.number, message, related)
 
     def _agrees(self, step: Step, name: str, record: _Record, source: Step) -> bool | None:
         """Whether a call repeats a record's field faithfully, or None if it may mean something else by it."""

@@ -1,7 +1,7 @@
 """`tool_repetition`: the same call again, or nearly the same, with nothing new learnt."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, KeysView, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -45,14 +45,14 @@ class ToolRepetition(Probe):
         return Tools(self.polling) if self.polling else None
 
     def read(self, scene: Scene) -> Reading:
-        reading, polls = Reading(self.name), self._polls
-        by_call: dict[tuple[str, bytes], Step] = {}
-        by_tool: dict[str, Step] = {}
-        retried: set[int] = set()
-        texts = _encode_lines([step.args for step in scene.steps])
+        polls, texts = self._polls, _encode_lines([step.args for step in scene.steps])
         spellings = texts.translate(None, b' "').lower().split(b"\n")
         if polls is None and _SPACE not in texts and _all_distinct(scene.steps, spellings):
             return Reading(self.name, list(range(2, len(scene.steps) + 1)))
+        reading = Reading(self.name)
+        by_call: dict[tuple[str, bytes], Step] = {}
+        by_tool: dict[str, Step] = {}
+        retried: set[int] = set()
         for step, text, spelling in zip(scene.steps, texts.split(b"\n"), spellings, strict=False):
             tool, gap = step.tool, step.args_gap
             if polls is not None and polls[tool]:
@@ -89,10 +89,13 @@ class ToolRepetition(Probe):
 
 def _all_distinct(steps: Sequence[Step], spellings: list[bytes]) -> bool:
     """Whether calls differ in their values, and only in those. Most runs are so, and need no closer look."""
-    tools = [step.tool for step in steps if not step.args_gap]
-    if not 1 < len(tools) == len(steps) == len({*zip(tools, spellings, strict=False)}):
-        return False
-    return len({(step.tool, *step.args) for step in steps}) == len({*tools})
+    names: dict[str, KeysView[str]] = {}
+    calls = set()
+    for step, spelling in zip(steps, spellings, strict=False):
+        if step.args_gap or names.setdefault(step.tool, keys := step.args.keys()) != keys:
+            return False
+        calls.add((step.tool, spelling))
+    return 1 < len(steps) == len(calls)
 
 
 def _same_result(earlier: Step, step: Step) -> bool:

@@ -1,5 +1,6 @@
 """A probe's totals over many runs. They are integers and merge by addition, so the order of runs cannot matter."""
 
+from functools import lru_cache
 from itertools import combinations_with_replacement, starmap
 from operator import add, mul
 
@@ -12,6 +13,7 @@ _EXACT = 32
 _MAX_REASONS = 10
 
 
+@lru_cache(maxsize=4096)
 def bin_of(position: int) -> int:
     """Positions are kept exactly up to 31, and to five significant bits from there."""
     shift = position.bit_length() - 5
@@ -46,7 +48,7 @@ class Scores(Struct, omit_defaults=True):
             if reading.reason in self.reasons or len(self.reasons) < _MAX_REASONS:
                 self.reasons[reading.reason] = self.reasons.get(reading.reason, 0) + 1
             return
-        tried, missed = _count(self.tried, reading.positions), _count(self.missed, reading.missed)
+        tried, missed = _count(self.tried, reading.positions), reading.missed and _count(self.missed, reading.missed)
         sums = len(tried), sum(tried), sum(map(mul, tried, tried)), len(missed), sum(missed)
         self.moments = _sum(self.moments, [*starmap(mul, combinations_with_replacement(sums, 2))])
         self.runs += 1
@@ -71,8 +73,6 @@ class Scores(Struct, omit_defaults=True):
 
 def _count(table: list[int], positions: list[int]) -> list[int]:
     """Returns the positions' bins."""
-    if not positions:
-        return positions
     highest = max(positions)
     bins = positions if highest < _EXACT else list(map(bin_of, positions))
     if highest >= len(table):

@@ -40,6 +40,7 @@ class Calls(Format):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._fields = Fields(source.fields).of
+        self._basics = frozenset() if source.fields else _BASICS
         self._parts: dict[str, LogPart] = {}
 
     def recognises(self, document: Document) -> bool:
@@ -50,7 +51,7 @@ class Calls(Format):
         return bool(content.name(record.get("tool"))) and ("tool" in document or len(_BASICS & record.keys()) > 1)
 
     def add(self, line: int, document: Document) -> None:
-        is_basic = _BASICS.issuperset(document) and not self.source.fields
+        is_basic = self._basics.issuperset(document)
         record = document if is_basic else self._fields(document)
         run = record.get("run_id")
         if is_basic or _BASICS.issuperset(record):
@@ -132,8 +133,8 @@ def _awaited(record: Document) -> str:
 
 
 def _step(record: Document) -> Step:
-    tool, args, result = content.name(record.get("tool")), record.get("args"), record.get("result")
-    if not tool:
+    tool, args, result = record.get("tool"), record.get("args"), record.get("result")
+    if not (tool := tool.strip() if type(tool) is str and len(tool) <= content.MAX_NAME else content.name(tool)):
         raise Unusable(_NO_TOOL)
     step = Step(tool, args, result)
     if type(args) is not dict:
