@@ -1,24 +1,23 @@
 """Looking things up in JSON whose shape cannot be trusted."""
 
-from functools import lru_cache
 from typing import Any
+
+from spanlife.model.memo import Memo
 
 Document = dict[str, Any]
 
 
-@lru_cache(maxsize=4096)
 def _plain(key: str) -> str:
-    return key.strip().lower().replace("_", "").replace("-", "").replace(" ", "")
+    return key.strip().lower().replace("_", "").replace("-", "").replace(" ", "") if len(key) < 100 else key
 
 
-def plain(key: str) -> str:
-    """A key without its letter case or word separators: run_id, runId and "Run ID" are the same."""
-    return _plain(key) if len(key) < 100 else key
+plain = Memo(_plain).__getitem__
+"""A key without its letter case or word separators: run_id, runId and "Run ID" are the same."""
 
 
 def folded(value: Any) -> Document:
     """An object with plain keys. Anything else gives an empty one."""
-    return {plain(key): item for key, item in value.items()} if isinstance(value, dict) else {}
+    return {plain(key): value[key] for key in value} if isinstance(value, dict) else {}
 
 
 def first(document: Document, *keys: str) -> Any:

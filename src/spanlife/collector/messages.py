@@ -21,6 +21,7 @@ _REPLIES = frozenset(
     {"toolcallresponse", "toolresult", "functionresponse", "mcptoolresult"}
     | {"functioncalloutput", "customtoolcalloutput", "localshellcalloutput"}
 )
+_TOOL_PARTS = _CALLS | _REPLIES
 _TEXTS = frozenset({"", "text", "inputtext", "outputtext"})
 _BODIES = frozenset({"content", "parts", "contents", "toolcalls", "functioncall", "toolresults"})
 _IDS = ("toolcallid", "tooluseid", "callid", "id")
@@ -29,7 +30,7 @@ _IDS = ("toolcallid", "tooluseid", "callid", "id")
 def is_message(value: Any) -> bool:
     """A `role` alone is not enough: a tool may well return a list of users."""
     fields = _opened(value)
-    return _type(fields) in _CALLS | _REPLIES or bool(_role(fields) and not _BODIES.isdisjoint(fields))
+    return _type(fields) in _TOOL_PARTS or bool(_role(fields) and not _BODIES.isdisjoint(fields))
 
 
 def listed(value: Any) -> list[Any]:
@@ -51,38 +52,45 @@ def listed(value: Any) -> list[Any]:
     return []
 
 
+def speaker(value: Any) -> str:
+    """The role that `parse` would find, without the work of reading what is said."""
+    fields = _opened(value)
+    return _speaker(fields, _type(fields))
+
+
 def parse(value: Any, role: str = "") -> Message:
     """`role` is for a message that does not give its own."""
     fields = _opened(value)
     kind = _type(fields)
+    role = _speaker(fields, kind) or role
     if kind in _CALLS:
-        return Message("assistant", calls=[_call(fields)], group=ITEMS)
+        return Message(role, calls=[_call(fields)], group=ITEMS)
     if kind in _REPLIES:
-        return Message("tool", replies=[_reply(fields)])
+        return Message(role, replies=[_reply(fields)])
     if kind == "mcpcall":  # run by the provider, so the result comes with the call
         call, done = _call(fields), _reply(fields)
         call.result, call.result_gap, call.error = done.result, done.result_gap, done.error
-        return Message("assistant", calls=[call], group=ITEMS)
-    message = Message(_role(fields) or ("assistant" if kind == "reasoning" else role))
-    message.metadata = mapping(fields.get("metadata"))
-    body = first(fields, "parts", "content", "contents")
-    message.replies += map(_reply, map(folded, objects(fields.get("toolresults"))))
-    if message.role != "tool" or any(_part(part)[0] in _REPLIES for part in objects(body)):
-        _read_parts(body, message)
+        return Message(role, calls=[call], group=ITEMS)
+    message = Message(role, metadata=mapping(fields.get("metadata")))
+    parts = _parts(body := first(fields, "parts", "content", "contents"))
+    if "toolresults" in fields:
+        message.replies += map(_reply, map(folded, objects(fields["toolresults"])))
+    if role != "tool" or (isinstance(body, list) and any(kind in _REPLIES for kind, _ in parts)):
+        _read_parts(parts, message)
     elif not message.replies and fields.get("requestor") != "user":
         message.replies.append(_reply(fields | {"content": body}))
-    if not message.calls:  # LangChain lists them both ways
+    if role != "assistant":  # such as a simulated user's own calls
+        message.calls.clear()
+    elif not message.calls:  # LangChain lists them both ways
         calls = objects(content.parsed(fields.get("toolcalls"))) or objects([fields.get("functioncall")])
         message.calls += (_call(folded(call)) for call in calls if call)
-    if message.role != "assistant":  # such as a simulated user's own calls
-        message.calls.clear()
     return message
 
 
 def text(value: Any) -> str:
     """The text of a system prompt, however it is wrapped."""
     message, data = Message(""), content.parsed(value)
-    _read_parts(first(data, "parts", "content") if isinstance(data, dict) else data, message)
+    _read_parts(_parts(first(data, "parts", "content") if isinstance(data, dict) else data), message)
     return message.text or (value[:MAX_TEXT] if isinstance(value, str) and not isinstance(data, list | str) else "")
 
 
@@ -100,7 +108,13 @@ def _opened(value: Any) -> Document:
 
 
 def _type(fields: Document) -> str:
-    return plain(content.name(fields.get("type")))
+    return plain(content.name(fields["type"])) if "type" in fields else ""
+
+
+def _speaker(fields: Document, kind: str) -> str:
+    if kind in _TOOL_PARTS or kind == "mcpcall":
+        return "tool" if kind in _REPLIES else "assistant"
+    return _role(fields) or ("assistant" if kind == "reasoning" else "")
 
 
 def _role(fields: Document) -> str:
@@ -108,18 +122,24 @@ def _role(fields: Document) -> str:
     return _ROLES.get(named, "")
 
 
-def _part(part: Document) -> tuple[str, Document]:
+def _parts(body: Any) -> list[tuple[str, Document]]:
+    """Each with its kind."""
+    return list(map(_part, body if isinstance(body, list) else [body]))
+
+
+def _part(part: Any) -> tuple[str, Document]:
+    if not isinstance(part, dict):
+        return "", {"text": part}
     fields = folded(part)
-    for kind in (_CALLS | _REPLIES).intersection(fields):  # Gemini and Bedrock name the kind with a key
+    for kind in _TOOL_PARTS.intersection(fields):  # Gemini and Bedrock name the kind with a key
         if isinstance(fields[kind], dict):
             return kind, folded(fields[kind])
     return _type(fields), fields
 
 
-def _read_parts(body: Any, message: Message) -> None:
+def _read_parts(parts: list[tuple[str, Document]], message: Message) -> None:
     texts = []
-    for part in body if isinstance(body, list) else [body]:
-        kind, fields = _part(part) if isinstance(part, dict) else ("", {"text": part})
+    for kind, fields in parts:
         if kind in _CALLS:
             message.calls.append(_call(fields))
         elif kind in _REPLIES:
@@ -130,11 +150,12 @@ def _read_parts(body: Any, message: Message) -> None:
 
 
 def _call(fields: Document) -> Step:
-    fields = fields | folded(first(fields, "function", "custom"))
+    if inner := first(fields, "function", "custom"):
+        fields = fields | folded(inner)
     recorded = first(fields, "arguments", "args", "input", "action")
     args, gap = content.arguments({} if recorded == "" else recorded)
-    unnamed = "local_shell" if _type(fields) == "localshellcall" else "(unnamed)"
-    tool = content.name(first(fields, "name", "toolname")) or unnamed
+    tool = content.name(first(fields, "name", "toolname"))
+    tool = tool or ("local_shell" if _type(fields) == "localshellcall" else "(unnamed)")
     return Step(tool, args, None, False, gap, Gap.MISSING, call_id=content.name(first(fields, *_IDS)))
 
 

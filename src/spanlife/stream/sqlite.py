@@ -141,7 +141,8 @@ class SqliteStream:
         with self._connection() as db:
             records, size = self.head.records + records, self._bytes + len(body)
             with db:
-                db.execute("BEGIN")
+                if changes:  # else one statement is a transaction, and each waits its turn behind the analyzers
+                    db.execute("BEGIN")
                 added = db.execute("INSERT INTO log VALUES (NULL, ?, ?, ?, ?)", (self._clock(), records, size, body))
                 _change(db, changes or {})
             self.head, self._bytes = Position(added.lastrowid or 0, records), size

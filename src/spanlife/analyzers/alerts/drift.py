@@ -6,8 +6,8 @@ while it is being detected.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import accumulate
 from math import expm1, log, log1p, sqrt
 
@@ -38,7 +38,8 @@ class Period(Struct, omit_defaults=True):
 
     def merge(self, other: "Period") -> None:
         self.evidence.merge(other.evidence)
-        self.first_failures = dict(Counter(self.first_failures) + Counter(other.first_failures))
+        for check, runs in other.first_failures.items():
+            self.first_failures[check] = self.first_failures.get(check, 0) + runs
 
 
 class Baseline(Struct, omit_defaults=True):
@@ -161,14 +162,16 @@ class Drift:
         self.watches.update(rows)
 
 
-def _spread(steps: int) -> Iterator[tuple[int, int]]:
+@lru_cache(maxsize=1024)
+def _spread(steps: int) -> Sequence[tuple[int, int]]:
     """How many of the first so many steps lie in each band."""
-    first = 1
+    bands, first = [], 1
     while first <= steps:
         band = _band(first)
         last = min(int(2 ** ((band + 1) / 2) - 1e-9), steps)
-        yield band, last - first + 1
+        bands.append((band, last - first + 1))
         first = last + 1
+    return bands
 
 
 def _hazard(failures: int, trials: int) -> float:

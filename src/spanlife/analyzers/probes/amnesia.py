@@ -6,9 +6,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from spanlife.analyzers.names import Memo, is_id, words
+from spanlife.analyzers.names import is_id, words
 from spanlife.analyzers.probes import recall
 from spanlife.analyzers.probes.base import Probe, Scene, miss
+from spanlife.model.memo import Memo
 from spanlife.model.report import FixKind
 from spanlife.model.steps import BLANKS, DIGEST, Step, canonical
 from spanlife.model.verdicts import Reading

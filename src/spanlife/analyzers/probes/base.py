@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from spanlife.analyzers.rules.base import AnyCheck
@@ -37,12 +37,14 @@ class Scene:
     checks: Sequence[AnyCheck]
     """The rules in force, finished."""
     tools: set[str]
+    _said: list[Said] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def said(self) -> Iterator[Said]:
-        replies = 0
-        for line in self.transcript:
+        replies, steps = 0, len(self.steps)
+        for line in () if self._said else self.transcript:
             replies += line.role == "assistant" and bool(line.text)
-            yield Said(line, max(line.after, replies, 1), min(max(line.after, 1), len(self.steps)) or None)
+            self._said.append(Said(line, max(line.after, replies, 1), min(line.after or 1, steps) or None))
+        return iter(self._said)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from spanlife.analyzers.names import Memo
+from spanlife.model.memo import Memo
 from spanlife.model.steps import BLANKS, DIGEST, Gap, Step, canonical, holds_blank
 from spanlife.model.verdicts import Doubt, Reason
 
@@ -25,7 +25,7 @@ def _names(names: Names, what: str) -> tuple[str, ...]:
     return tuple(sorted(found)) if isinstance(names, set | frozenset) else found
 
 
-class Tools(Memo):
+class Tools(Memo[bool]):
     """Names and globs. `tools[name]` says whether they select a tool."""
 
     def __init__(self, patterns: Names) -> None:

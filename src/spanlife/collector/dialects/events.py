@@ -32,7 +32,7 @@ def spans(records: Iterable[RawEvent]) -> Iterator[tuple[str, Span]]:
             if span.messages:
                 yield record.trace, span
     for group in histories.values():
-        for record, message in history.new_in(group, history.from_event)[0]:
+        for record, message in history.new_events(group)[0]:
             span = _span(record, f"{record.time} {[reply.call_id for reply in message.replies]}")
             span.messages = [message]
             yield record.trace, span

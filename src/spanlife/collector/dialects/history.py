@@ -21,7 +21,7 @@ T = TypeVar("T")
 def of_attributes(attributes: Attributes) -> tuple[list[Message], str]:
     """An exchange's new messages, and its thread."""
     history = messages.listed(attributes.get(INPUT))
-    news, thread = new_in(history, messages.parse)
+    news, thread = _new_in(history, messages.parse, messages.speaker)
     heard = [message for _, message in news]
     # A request that only returns results has the system prompt of the one before it.
     if not any(message.replies for message in heard) and (prompt := messages.text(attributes.get(SYSTEM))):
@@ -30,20 +30,24 @@ def of_attributes(attributes: Attributes) -> tuple[list[Message], str]:
 
 
 def of_events(events: Sequence[RawEvent]) -> tuple[list[Message], str]:
-    news, thread = new_in([event for event in events if event.name in ROLES], from_event)
+    news, thread = new_events([event for event in events if event.name in ROLES])
     return [message for _, message in news] + [from_event(event) for event in events if is_choice(event)], thread
 
 
-def new_in(history: Sequence[T], parse: Callable[[T], Message]) -> tuple[list[tuple[T, Message]], str]:
+def new_events(events: Sequence[RawEvent]) -> tuple[list[tuple[RawEvent, Message]], str]:
+    return _new_in(events, from_event, lambda event: from_event(event).role)
+
+
+def _new_in(
+    history: Sequence[T], parse: Callable[[T], Message], speaker: Callable[[T], str]
+) -> tuple[list[tuple[T, Message]], str]:
     """What follows the model's last message, and the id of the first call before that."""
-    news = []
-    for item in reversed(history):
-        if (message := parse(item)).role == "assistant":
-            break
-        news.append((item, message))
-    earlier = history[: min(len(history) - len(news), _OPENING)]
-    thread = next((call.call_id or "?" for item in earlier for call in parse(item).calls), "")
-    return [pair for pair in reversed(news) if pair[1].role and (pair[1].text or pair[1].replies)], thread
+    known = len(history)
+    while known and speaker(history[known - 1]) != "assistant":
+        known -= 1
+    news = [(item, said) for item in history[known:] if (said := parse(item)).role and (said.text or said.replies)]
+    earlier = (parse(item) for item in history[: min(known, _OPENING)] if speaker(item) == "assistant")
+    return news, next((call.call_id or "?" for message in earlier for call in message.calls), "")
 
 
 def said(output: Any) -> list[Message]:

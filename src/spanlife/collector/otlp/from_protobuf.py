@@ -1,7 +1,7 @@
 """OTLP's protobuf encoding."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -29,6 +29,7 @@ def decode(signal: Signal, body: bytes) -> Iterator[RawSpan | RawEvent]:
 
 
 def _spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
+    trace_id, parent_id = cache(partial(hex_id, size=16)), cache(partial(hex_id, size=8))  # these two repeat
     for resource in request.resource_spans:
         name, version = service(_attributes(resource.resource.attributes))
         for scope in resource.scope_spans:
@@ -36,9 +37,9 @@ def _spans(request: ExportTraceServiceRequest) -> Iterator[RawSpan]:
                 status, events, links = span.status, span.events, span.links
                 failed = status.code == _STATUS_ERROR
                 yield RawSpan(
-                    hex_id(span.trace_id, 16),
+                    trace_id(span.trace_id),
                     hex_id(span.span_id, 8),
-                    hex_id(span.parent_span_id, 8),
+                    parent_id(span.parent_span_id),
                     span.name,
                     span.start_time_unix_nano,
                     span.end_time_unix_nano,
