@@ -76,7 +76,6 @@ def browser(program):
 @pytest.fixture
 def public_data():
     """Other people's data sets, which are not part of this repository."""
-    folder = Path(os.environ.get("SPANLIFE_PUBLIC_DATA", PROJECT.parent / "shared" / "data" / "public"))
-    if not folder.is_dir():
+    if not (folder := os.environ.get("SPANLIFE_PUBLIC_DATA")):
         pytest.skip("set SPANLIFE_PUBLIC_DATA to a folder with the public data sets")
-    return folder
+    return PROJECT / Path(folder).expanduser()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from spanlife.analyzers.journal import Journal
-from spanlife.model.report import Books
+from spanlife.model.books import Books
 
 
 class Progress(Struct):

@@ -79,7 +79,7 @@ class Examiner:
 
     def restore(self, rows: Rows) -> None:
         self.assembler.restore(rows)
-        for active_at, run in self.assembler.activity():
+        for active_at, run in self.assembler.deadlines.activity():
             self.moved(run, active_at)
 
     def _close(self, closing: Closing) -> RunSummary | None:

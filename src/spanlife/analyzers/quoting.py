@@ -33,9 +33,8 @@ def view(run: Run, summary: RunSummary) -> RunView:
     found = summary.findings
     firsts = {each.check: each for each in reversed(found)}
     blamed = [summary.blame.first.finding] if summary.blame else []
-    shown = list(dict.fromkeys([*blamed, *reversed(firsts.values()), *found[:_FINDINGS]]))[
-        : max(_FINDINGS, len(firsts))
-    ]
+    ranked = list(dict.fromkeys([*blamed, *reversed(firsts.values()), *found[:_FINDINGS]]))
+    shown = ranked[: max(_FINDINGS, len(firsts))]
     return RunView(
         run_id=summary.run_id,
         agent=summary.cohort,

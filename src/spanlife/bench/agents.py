@@ -61,9 +61,8 @@ def load(target: str) -> Entrant:
     module = _module(place)
     own = {key: value for key, value in vars(module).items() if callable(value) and not key.startswith("_")}
     if not name:
-        found = [key for key, value in own.items() if hasattr(value, _SETTINGS)] or [
-            key for key in own if key == "agent"
-        ]
+        marked = [key for key, value in own.items() if hasattr(value, _SETTINGS)]
+        found = marked or list(own.keys() & {"agent"})
         if len(found) != 1:
             has = f"has several agents: {', '.join(found)}" if found else "has no function marked with @benchmark"
             raise InputError(f"{place}: {has}; name one as {place}:FUNCTION")
@@ -98,11 +97,8 @@ def _module(place: str) -> ModuleType:
 def _identity(module: ModuleType) -> str:
     """The code of the agent's file, and of the modules loaded from beside it."""
     folder, digest = Path(module.__file__ or ".").resolve().parent, blake2b(digest_size=8)
-    loaded = {
-        Path(file).resolve()
-        for each in list(sys.modules.values())
-        if isinstance(file := vars(each).get("__file__") if isinstance(each, ModuleType) else None, str)
-    }
+    files = (vars(each).get("__file__") for each in list(sys.modules.values()) if isinstance(each, ModuleType))
+    loaded = {Path(file).resolve() for file in files if isinstance(file, str)}
     for file in sorted(file for file in loaded if file.is_relative_to(folder) and "site-packages" not in file.parts):
         with suppress(OSError):
             digest.update(file.read_bytes())

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from spanlife.analyzers.mistakes import Mistake
 from spanlife.bench import records
 from spanlife.bench.attempts import Attempt
 from spanlife.bench.packs import Failures
@@ -37,13 +38,10 @@ class Judged:
         self.report.benchmark = self._summary(list(attempts))
         for cohort in self.report.cohorts:
             cohort.benchmark = self._summary([cohort.name])
-        if crashed := [
-            each for made in attempts.values() for each in made if any(m.check == "crashed" for m in each.mistakes)
-        ]:
-            why = next(each.message for each in crashed[0].mistakes if each.check == "crashed")
-            self.report.warnings.insert(
-                0, Caveat("agent_crashed", f"Runs in which the agent crashed: {len(crashed):,}. In one, it {why}")
-            )
+        mistakes = (mistake for made in attempts.values() for each in made for mistake in each.mistakes)
+        if crashes := [each.message for each in mistakes if each.check == Mistake.crashed.name]:
+            message = f"Runs in which the agent crashed: {len(crashes):,}. In one, it {crashes[0]}"
+            self.report.warnings.insert(0, Caveat("agent_crashed", message))
 
     def as_replay(self) -> Report:
         """Tasks that were picked for having failed say nothing of the half-life."""

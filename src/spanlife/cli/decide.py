@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,6 +64,8 @@ def compare(
     given = [path for path in (before, *(paths or ()), after) if path]
     spare(expand(given) if html else (), {"--html": html})
     columns = [] if given else _latest_two(out)
+    in_force = cache(lambda: rulebook.in_force(settings.rules, settings.default_rules))
+    options = audit.Options(by=by.value if by else None)
     for path in given:
         if results.is_saved(Path(path)):
             if by:
@@ -70,8 +73,7 @@ def compare(
             report = results.load(Path(path))
         else:
             with redirect_stdout(sys.stderr):  # rules may print
-                in_force = rulebook.in_force(settings.rules, settings.default_rules)
-                report = audit.audit(expand([path]), in_force, settings, audit.Options(by=by.value if by else None))
+                report = audit.audit(expand([path]), in_force(), settings, options)
         if len(given) == 1:
             columns += report.cohorts
         else:
@@ -96,9 +98,8 @@ def _latest_two(folder: Path) -> "list[CohortReport]":
     for name, latest in history:
         agents = {cohort.name for cohort in latest.cohorts}
         for earlier_name, earlier in history:
-            if agents == {cohort.name for cohort in earlier.cohorts} and results.suite(earlier) == results.suite(
-                latest
-            ):
+            same_suite = results.suite(earlier) == results.suite(latest)
+            if same_suite and agents == {cohort.name for cohort in earlier.cohorts}:
                 return [earlier.overall(earlier_name), latest.overall(name)]
     raise InputError(f"{folder}: there are no two results for the same agent here; name the results or logs to compare")
 

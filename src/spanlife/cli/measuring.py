@@ -139,13 +139,9 @@ def _run(entrant: Entrant, plan: Plan, ledger: Ledger, exporter: Exporter | None
 
 def _gated(report: Report, request: Request) -> Report:
     """Of several models, each must pass by itself."""
-    each = [
-        results.gated(
-            msgspec.structs.replace(report, cohorts=[cohort]), request.min_half_life, request.gate_on.value
-        ).gate
-        for cohort in report.cohorts
-    ]
-    gates = [(gate, cohort.name) for gate, cohort in zip(each, report.cohorts, strict=True) if gate]
+    minimum, on = request.min_half_life, request.gate_on
+    alone = {cohort.name: msgspec.structs.replace(report, cohorts=[cohort]) for cohort in report.cohorts}
+    gates = [(gate, name) for name, each in alone.items() if (gate := results.gated(each, minimum, on.value).gate)]
     if gates:
         gate, name = min(gates, key=lambda pair: (pair[0].passed, pair[0].value or 0))
         report.gate = msgspec.structs.replace(gate, reason=f"for {name}, {gate.reason}") if len(gates) > 1 else gate

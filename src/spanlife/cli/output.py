@@ -12,8 +12,9 @@ from pathlib import Path
 from rich.console import Console
 from typer import Exit
 
+from spanlife.model.books import Books, Problem
 from spanlife.model.errors import InputError
-from spanlife.model.report import FORMAT, Books, CohortReport, Comparison, HalfLife, Problem, Report, Transition
+from spanlife.model.report import FORMAT, CohortReport, Comparison, HalfLife, Report, Transition
 from spanlife.model.text import printable
 from spanlife.sinks import files
 from spanlife.sinks.notifier import headline

@@ -32,12 +32,8 @@ def check(
         sys.stdout.buffer.write(report_json({"format": FORMAT, "contracts": reports}))
     else:
         left = len(settings.contract) - len(reports)
-        print(
-            printable(
-                f"{config} is valid."
-                + f" Contracts on agents, which only serve and replay can judge: {left}." * bool(left)
-            )
-        )
+        unjudged = f" Contracts on agents, which only serve and replay can judge: {left}." if left else ""
+        print(printable(f"{config} is valid.{unjudged}"))
         for each in reports:
             print(printable(f"{each.name}: {each.status} ({each.reason})"))
     raise Exit(int(any(each.status in ("degraded", "unknown") for each in reports)))

@@ -57,9 +57,7 @@ def gap(value: Any) -> Gap | None:
         return None
     if value in BLANKS:
         return Gap.BLANKED
-    unclosed = _OPENS_LIKE_DATA.match(value) and value.count("{") + value.count("[") > value.count("}") + value.count(
-        "]"
-    )
+    unclosed = _OPENS_LIKE_DATA.match(value) and sum(map(value.count, "{[")) > sum(map(value.count, "}]"))
     return Gap.TRUNCATED if unclosed else None
 
 

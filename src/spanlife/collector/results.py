@@ -19,9 +19,8 @@ def unwrapped(value: Any) -> tuple[Any, bool | None]:
         return value, None
     if "content" in value and value.keys() <= _MCP_KEYS and _is_parts(value["content"], typed=True):
         structured = value.get("structuredContent") or value.get("structured_content")
-        return structured or joined(value["content"]), content.flag(
-            value.get("isError") or value.get("is_error")
-        ) or None
+        failed = content.flag(value.get("isError") or value.get("is_error"))
+        return structured or joined(value["content"]), failed or None
     if message := _langchain_message(value):
         return joined(message["content"]), message.get("status") == "error" or None
     return value, None

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from spanlife.model.books import Books
 from spanlife.model.liveness import Verdict
-from spanlife.model.report import Books
 from spanlife.model.verdicts import Excerpt, RunSummary
 
 StuckReason = Literal["looping", "stalled"]

@@ -5,9 +5,9 @@ from enum import IntEnum, StrEnum
 
 from msgspec import Struct
 
+from spanlife.model.books import Problem
 from spanlife.model.liveness import Verdict
 from spanlife.model.messages import Message
-from spanlife.model.report import Problem
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import Finding
 

@@ -4,14 +4,13 @@ from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
+from spanlife.model.books import Books
 from spanlife.model.evidence import Evidence, merged
 from spanlife.model.liveness import ContractReport
 from spanlife.model.verdicts import Excerpt, RunView, Verdict
 
 FORMAT = 1
-MAX_PROBLEMS = 20
 PLANNED_UNIT = "actions"
 
 Shape = Literal["perfect", "abandoned", "bimodal", "categorical", "gradient", "unclassified", "not_applicable"]
@@ -267,51 +266,6 @@ class CohortReport(Struct):
     evidence: Evidence | None = None
     """The count tables behind `half_life`, which comparisons need."""
     outcome_evidence: Evidence | None = None
-
-
-class Problem(Struct):
-    """Input that was skipped."""
-
-    file: str
-    line: int
-    """0 where the input has no lines."""
-    cause: str
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.cause}" if self.line else f"{self.file}: {self.cause}"
-
-
-_COUNTS = ("accepted", "applied", "duplicate", "late", "ignored", "waiting", "skipped")
-
-
-class Books(Struct):
-    """accepted = applied + duplicate + late + ignored + waiting. Skipped input was never accepted."""
-
-    accepted: int = 0
-    applied: int = 0
-    duplicate: int = 0
-    late: int = 0
-    ignored: int = 0
-    waiting: int = 0
-    skipped: int = 0
-    problems: list[Problem] = []
-    """The first few of those skipped."""
-
-    def add(self, other: "Books") -> None:
-        for name in _COUNTS:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
-        self.problems = (self.problems + other.problems)[:MAX_PROBLEMS]
-
-    def taken(self) -> "Books":
-        """The counts so far. These books start again."""
-        taken, self.problems = replace(self), []
-        for name in _COUNTS:
-            setattr(self, name, 0)
-        return taken
-
-    def skip(self, problems: list[Problem]) -> None:
-        self.skipped += len(problems)
-        self.problems = self.problems + problems[: MAX_PROBLEMS - len(self.problems)]
 
 
 class Caveat(Struct):

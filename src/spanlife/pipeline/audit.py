@@ -16,9 +16,10 @@ from spanlife.analyzers.fleet.reporting import Snapshot
 from spanlife.analyzers.policy import Policy
 from spanlife.collector.files import reader
 from spanlife.collector.files.paths import File
+from spanlife.model.books import Books
 from spanlife.model.errors import InputError
 from spanlife.model.records import Batch
-from spanlife.model.report import Books, Report
+from spanlife.model.report import Report
 from spanlife.model.steps import Step
 from spanlife.model.verdicts import RunSummary, Verdict
 from spanlife.pipeline import privacy

@@ -16,7 +16,7 @@ import msgspec
 from spanlife.collector.otlp.intake import Request, decode
 from spanlife.collector.otlp.raw import Malformed
 from spanlife.collector.redaction import Redactor
-from spanlife.model.report import Problem
+from spanlife.model.books import Problem
 
 _LINGER = 30.0
 _encode = msgspec.json.Encoder().encode

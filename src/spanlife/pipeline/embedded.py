@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from spanlife.analyzers.engine import Engine
 from spanlife.collector.otlp.intake import Request
+from spanlife.model.books import Problem
 from spanlife.model.records import Batch
-from spanlife.model.report import Problem
 from spanlife.model.status import Health, Status
 from spanlife.pipeline import privacy
 from spanlife.pipeline.attendants import Attendants

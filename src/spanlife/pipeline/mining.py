@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from spanlife.analyzers.mining import mine
 from spanlife.model.steps import Step
 from spanlife.pipeline import rulebook, suggested
 from spanlife.rules import Rule
@@ -21,6 +20,8 @@ class Suggester:
     written: Path | None = None
 
     def __call__(self, runs: list[list[Step]]) -> Sequence[Rule]:
+        from spanlife.analyzers.mining import mine
+
         known = {rule.description for rule in self.own}
         found = mine(runs, suggested.build, self.min_confidence)
         found = [each for each in found if suggested.build(each.pattern).description not in known]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from threading import Lock
 
 from spanlife.collector.otlp.intake import Intake, Request
+from spanlife.model.books import Problem
 from spanlife.model.errors import InputError, ServiceError
-from spanlife.model.report import Problem
 from spanlife.model.status import Health, Status
 from spanlife.model.text import printable
 from spanlife.pipeline import rulebook

@@ -10,8 +10,8 @@ from spanlife.analyzers.assembly import joining
 from spanlife.analyzers.assembly.assembler import Assembler
 from spanlife.collector.files.reader import Unread, resolved
 from spanlife.collector.redaction import Redactor
+from spanlife.model.books import MAX_PROBLEMS
 from spanlife.model.records import Batch, Part, TracePart
-from spanlife.model.report import MAX_PROBLEMS
 from spanlife.pipeline.spread import spread
 from spanlife.stream.spill import Spill
 

@@ -4,8 +4,9 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from threading import Thread
 from typing import Protocol
+
+from spanlife.stream.background import in_background
 
 DRAIN = 3.0
 """Seconds that work in progress gets at shutdown. Whatever is left is picked up at the next start."""
@@ -17,26 +18,10 @@ class Part(Protocol):
     def stop(self) -> None: ...
 
 
-def start(part: Part) -> Future[None]:
-    """A daemon thread, so that a rule or a sink that hangs cannot keep the process from exiting."""
-    outcome: Future[None] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def main() -> None:
-        try:
-            part.run()
-            outcome.set_result(None)
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    Thread(target=main, daemon=True).start()
-    return outcome
-
-
 @contextmanager
 def started(parts: Iterable[Part]) -> Iterator[list[Future[None]]]:
     """Each runs until the end of the block, so one that finishes sooner has failed. They stop in reverse."""
-    running = [(part, start(part)) for part in parts]
+    running = [(part, in_background(part.run)) for part in parts]
     try:
         yield [outcome for _, outcome in running]
     finally:

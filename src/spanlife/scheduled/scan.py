@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spanlife.analyzers.scan import Finding, audit_source
-from spanlife.model.report import Problem
+from spanlife.model.books import Problem
 
 _NOT_OURS = frozenset({"site-packages", "node_modules", "__pycache__"})
 

@@ -5,7 +5,6 @@ Invariant: every record given to `add` is counted exactly once, as applied, dupl
 `now` is observed time: seconds during which spanlife was running. Its own outages therefore never close a run.
 """
 
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,15 +13,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spanlife.analyzers.assembly import joining
+from spanlife.analyzers.assembly.deadlines import Deadlines
 from spanlife.analyzers.assembly.log import Log
 from spanlife.analyzers.assembly.recent import Recent
 from spanlife.analyzers.assembly.run import Run
 from spanlife.analyzers.assembly.source import Source
 from spanlife.analyzers.assembly.trace import Trace
 from spanlife.analyzers.journal import Journal, Rows
+from spanlife.model.books import Books
 from spanlife.model.messages import Content
 from spanlife.model.records import Batch, Part, TracePart
-from spanlife.model.report import Books
 
 RunScope = Literal["conversation", "trace"]
 _FOR_GOOD = 2**64 - 1
@@ -92,10 +92,7 @@ class Assembler:
         self._parts = 0
         self._records = 0
         self._over_cap: dict[str, Run] = {}
-        # One queue per waiting time, each in order of last activity, so the next deadline is always at a front.
-        self._waiting: list[tuple[float, OrderedDict[str, float]]] = [
-            (wait, OrderedDict()) for wait in (policy.grace, policy.conversation_grace, policy.idle)
-        ]
+        self.deadlines = Deadlines(policy.grace, policy.conversation_grace, policy.idle)
 
     def add(self, part: Part, now: float) -> Run | None:
         """Returns the run that the part changed, if any."""
@@ -124,22 +121,13 @@ class Assembler:
             self.labels.put(response, int(passed and self.labels.get(response) != 0))
 
     def due(self, present: float, settled: float | None = None) -> Iterator[Closing]:
-        """Close the runs whose time has come, and those that a cap forces out.
-
-        Runs that may yet be joined from elsewhere, which is all but finished lone traces, go by `settled`.
-        """
+        """Close the runs whose time has come, and those that a cap forces out. On Kafka, `settled` lags `present`."""
         while self._emptied:
             yield Closing(self._emptied.pop(), None, False)
         while self._over_cap:
             yield self._close(self._over_cap.popitem()[1], cut=True)
-        for index, (wait, queue) in enumerate(self._waiting):
-            now = settled if index and settled is not None else present
-            while queue:
-                key, active_at = next(iter(queue.items()))
-                if active_at + wait > now and not self._crowded():
-                    break
-                run = self.runs[key]
-                yield self._close(run, cut=active_at + wait > now and not run.finished)
+        for run, early in self.deadlines.due(present, present if settled is None else settled, self._crowded):
+            yield self._close(run, cut=early and not run.finished)
 
     def forced(self) -> Iterable[Closing]:
         """Close only the runs that cannot stay open, whatever the time."""
@@ -173,11 +161,6 @@ class Assembler:
         if (run := self._take(Held(self._parts, now, handover.part), Books())) and handover.announced:
             self._announce(run.sources[trace], handover.announced)
         return run
-
-    def activity(self) -> list[tuple[float, Run]]:
-        """The open runs, each with when it last had a record, the stalest first."""
-        waiting = sorted((at, key) for _, queue in self._waiting for key, at in queue.items())
-        return [(at, self.runs[key]) for at, key in waiting]
 
     def announce(self, run: Run, rule: str, violations: int) -> None:
         """Record that notices have gone out for this many more violations."""
@@ -225,7 +208,7 @@ class Assembler:
         run.extend(source, arrival, source.records - before)
         if self._policy.scope == "conversation" and source.conversation not in ("", run.key):
             run = self._move(source, run, row.at)
-        self._wait(run, row.at)
+        self.deadlines.renew(run, row.at)
         if run.records > self._policy.max_run_records or row.at - run.opened_at > self._policy.max_age:
             self._over_cap[run.key] = run
         return run
@@ -247,7 +230,7 @@ class Assembler:
     def _leave(self, source: Source, run: Run, now: float) -> None:
         run.leave(source)
         if run.sources:
-            self._wait(run, now)
+            self.deadlines.renew(run, now)
         else:
             self._forget(run)
             self._emptied.append(run)
@@ -261,16 +244,10 @@ class Assembler:
         if source.announced:
             self.announced.drop(source.key)
 
-    def _wait(self, run: Run, now: float) -> None:
-        for _, queue in self._waiting:
-            queue.pop(run.key, None)
-        self._waiting[2 if not run.finished else 1 if run.joined else 0][1][run.key] = now
-
     def _forget(self, run: Run) -> None:
         del self.runs[run.key]
         self._over_cap.pop(run.key, None)
-        for _, queue in self._waiting:
-            queue.pop(run.key, None)
+        self.deadlines.cancel(run)
 
     def _close(self, run: Run, cut: bool) -> Closing:
         """A run that is `cut` may well go on. What follows is then judged as a continuation."""

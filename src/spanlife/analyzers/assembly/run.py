@@ -58,9 +58,8 @@ class Run:
         if not self._stale:
             return True
         if now is not None:
-            earned = _STEPS_PER_RECORD * (self.records - self._records_then) + _STEPS_PER_SECOND * (
-                now - self._ordered_at
-            )
+            arrived, waited = self.records - self._records_then, now - self._ordered_at
+            earned = _STEPS_PER_RECORD * arrived + _STEPS_PER_SECOND * waited
             if self.records > _FREE_STEPS + earned:
                 return False
             self._ordered_at, self._records_then = now, self.records

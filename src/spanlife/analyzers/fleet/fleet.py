@@ -20,8 +20,9 @@ from spanlife.analyzers.liveness.monitor import Liveness
 from spanlife.analyzers.mistakes import Mistake
 from spanlife.analyzers.policy import Policy
 from spanlife.analyzers.rules.base import Rule
+from spanlife.model.books import Books
 from spanlife.model.bulletins import Bulletin, Suspects
-from spanlife.model.report import Books, Transition
+from spanlife.model.report import Transition
 from spanlife.model.verdicts import RunSummary
 
 _REVIEW_EVERY = 0.25

@@ -17,8 +17,9 @@ from spanlife.analyzers.probes.base import Probe
 from spanlife.analyzers.probes.scores import Scores
 from spanlife.analyzers.probes.shape import describe, dominant
 from spanlife.analyzers.rules.base import Rule
+from spanlife.model.books import Books
 from spanlife.model.liveness import ContractReport
-from spanlife.model.report import SHARED_FIELDS, Books, CohortReport, HalfLife, Report, Transition
+from spanlife.model.report import SHARED_FIELDS, CohortReport, HalfLife, Report, Transition
 from spanlife.model.status import Status
 from spanlife.model.verdicts import Excerpt, RunView
 

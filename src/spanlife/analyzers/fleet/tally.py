@@ -4,33 +4,32 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
+from spanlife.analyzers.exemplar import Exemplar
 from spanlife.analyzers.fleet.causes import Causes
 from spanlife.analyzers.fleet.outcomes import Labels
 from spanlife.analyzers.probes.scores import Scores
 from spanlife.analyzers.rules.base import Rule
 from spanlife.model.evidence import Evidence
-from spanlife.model.report import Example, RuleReport, RunCounts
+from spanlife.model.report import RuleReport, RunCounts
 from spanlife.model.verdicts import Reason, RuleResult, RunSummary, Verdict
 
 MAX_NAMES = 2000
 
 
-class RuleTally(Struct, omit_defaults=True):
+class RuleTally(Exemplar, Struct):
     violations: int = 0
     runs_failed: int = 0
     unknown: dict[str, int] = {}
     """Runs, by reason."""
-    example: Example | None = None
     mistakes: dict[str, int] = {}
     """Runs by reason, whatever their verdict, in which the rule itself may be at fault."""
     hints: dict[str, str] = {}
-    example_steps: int = 1 << 62
 
     def add(self, result: RuleResult, run: RunSummary) -> None:
         if result.findings:
             self.violations += len(result.findings)
             self.runs_failed += 1
-            self._consider(Example(run.run_id, result.findings[0].step, result.findings[0].message), run.steps)
+            self.consider(result.findings[0], run.run_id, run.steps)
         elif result.doubt:
             _add(self.unknown, {result.doubt.reason.value: 1})
         if result.blind and result.blind.reason in (Reason.KEY_MISSING, Reason.RULE_RAISED):
@@ -40,15 +39,10 @@ class RuleTally(Struct, omit_defaults=True):
     def merge(self, other: "RuleTally") -> None:
         self.violations += other.violations
         self.runs_failed += other.runs_failed
-        self._consider(other.example, other.example_steps)
+        self.prefer(other)
         _add(self.unknown, other.unknown)
         _add(self.mistakes, other.mistakes)
         self.hints |= other.hints
-
-    def _consider(self, example: Example | None, steps: int) -> None:
-        """The shortest run is the easiest to read, and does not depend on the order in which runs close."""
-        if example and (not self.example or (steps, example.run_id) < (self.example_steps, self.example.run_id)):
-            self.example, self.example_steps = example, steps
 
 
 class Tally(Struct, omit_defaults=True):
@@ -84,9 +78,8 @@ class Tally(Struct, omit_defaults=True):
             self.evidence.observe(run.observation)
             self.causes.add(run.observation, run.blame)
         for reading in run.readings:
-            (self.probes.get(reading.probe) or self.probes.setdefault(reading.probe, Scores())).add(
-                reading, run.run_id, run.steps
-            )
+            scores = self.probes.get(reading.probe) or self.probes.setdefault(reading.probe, Scores())
+            scores.add(reading, run.run_id, run.steps)
         if run.outcome is not None:
             self.outcomes.label(run.content.planned or run.steps, run.outcome, bool(run.content.planned))
             self.labels.add(run)

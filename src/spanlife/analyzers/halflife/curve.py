@@ -27,4 +27,4 @@ def curve(evidence: Evidence | None) -> Curve | None:
 
 
 def _spread(first: int, last: int, count: int) -> np.ndarray:
-    return np.unique(np.linspace(first, last, count).round().astype(int))
+    return np.linspace(first, last, min(count, last - first + 1)).round().astype(int)

@@ -6,7 +6,7 @@ from operator import add, mul
 
 from msgspec import Struct
 
-from spanlife.model.report import Example
+from spanlife.analyzers.exemplar import Exemplar
 from spanlife.model.verdicts import Reading
 
 _EXACT = 32
@@ -29,7 +29,7 @@ def span_of(index: int) -> tuple[int, int]:
     return first, first + (1 << shift) - 1
 
 
-class Scores(Struct, omit_defaults=True):
+class Scores(Exemplar, Struct):
     tried: list[int] = []
     """Opportunities, by bin."""
     missed: list[int] = []
@@ -40,8 +40,6 @@ class Scores(Struct, omit_defaults=True):
     runs_flagged: int = 0
     reasons: dict[str, int] = {}
     """Runs with nothing to score."""
-    example: Example | None = None
-    example_steps: int = 1 << 62
 
     def add(self, reading: Reading, run_id: str, steps: int) -> None:
         if not reading.positions:
@@ -54,7 +52,7 @@ class Scores(Struct, omit_defaults=True):
         self.runs += 1
         self.runs_flagged += bool(missed)
         if reading.findings:
-            self._consider(Example(run_id, reading.findings[0].step, reading.findings[0].message), steps)
+            self.consider(reading.findings[0], run_id, steps)
 
     def merge(self, other: "Scores") -> None:
         self.tried, self.missed = _sum(self.tried, other.tried), _sum(self.missed, other.missed)
@@ -63,12 +61,7 @@ class Scores(Struct, omit_defaults=True):
         self.runs_flagged += other.runs_flagged
         for reason, runs in other.reasons.items():
             self.reasons[reason] = self.reasons.get(reason, 0) + runs
-        if other.example:
-            self._consider(other.example, other.example_steps)
-
-    def _consider(self, example: Example, steps: int) -> None:
-        if self.example is None or (steps, example.run_id) < (self.example_steps, self.example.run_id):
-            self.example, self.example_steps = example, steps
+        self.prefer(other)
 
 
 def _count(table: list[int], positions: list[int]) -> list[int]:

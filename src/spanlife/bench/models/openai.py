@@ -62,8 +62,5 @@ def _perform(task: Task, call: dict[str, Any]) -> tuple[dict[str, Any], dict[str
     except (ValueError, RecursionError):
         parsed = None
     function = {"name": name, "arguments": json.dumps(mapping(parsed))}
-    return call | {"id": call_id, "type": "function", "function": function}, {
-        "role": "tool",
-        "tool_call_id": call_id,
-        "content": json.dumps(result),
-    }
+    answer = {"role": "tool", "tool_call_id": call_id, "content": json.dumps(result)}
+    return call | {"id": call_id, "type": "function", "function": function}, answer

@@ -19,8 +19,8 @@ from spanlife.collector.dialects import (
     vercel,
 )
 from spanlife.collector.otlp.raw import RawEvent, RawSpan
+from spanlife.model.books import Problem
 from spanlife.model.records import Batch, Span, TracePart
-from spanlife.model.report import Problem
 
 
 class Dialect(Protocol):

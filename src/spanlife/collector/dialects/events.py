@@ -40,11 +40,8 @@ def spans(records: Iterable[RawEvent]) -> Iterator[tuple[str, Span]]:
 
 def labels(records: Iterable[RawEvent]) -> Iterator[tuple[str, bool]]:
     for record in records:
-        response = (
-            not record.trace
-            and _name(record) == EVALUATION
-            and content.name(record.attributes.get("gen_ai.response.id"))
-        )
+        is_label = not record.trace and _name(record) == EVALUATION
+        response = content.name(record.attributes.get("gen_ai.response.id")) if is_label else ""
         if response and (label := outcome(record.attributes)) is not None:
             yield response, label
 

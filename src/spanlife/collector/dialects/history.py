@@ -75,11 +75,8 @@ def from_event(event: RawEvent) -> Message:
         return next(iter(said([whole | {"role": "assistant"}])), Message("assistant"))
     body = payload.get("content")
     parts = content.parsed(body)
-    whole = (
-        parts
-        if isinstance(parts, dict) and "parts" in parts
-        else {"content": parts if isinstance(parts, list) else body}
-    )
+    is_whole = isinstance(parts, dict) and "parts" in parts
+    whole = parts if is_whole else {"content": parts if isinstance(parts, list) else body}
     return messages.parse({"role": ROLES[event.name]} | payload | whole)
 
 

@@ -8,8 +8,8 @@ from typing import ClassVar
 from spanlife.collector.dialects import extract
 from spanlife.collector.loose import Document
 from spanlife.collector.otlp.raw import RawEvent, RawSpan
+from spanlife.model.books import Problem
 from spanlife.model.records import Batch
-from spanlife.model.report import Problem
 
 
 class Unusable(ValueError):

@@ -18,9 +18,9 @@ from spanlife.collector.dialects import extract
 from spanlife.collector.otlp import from_json, from_protobuf
 from spanlife.collector.otlp.raw import Malformed, Signal
 from spanlife.model.access import permits
+from spanlife.model.books import Problem
 from spanlife.model.errors import ServiceError
 from spanlife.model.records import Batch
-from spanlife.model.report import Problem
 
 COMPRESSIONS = ("", "identity", "gzip", "x-gzip", "deflate")
 RETRY_AFTER = 1

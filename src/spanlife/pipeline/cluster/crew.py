@@ -7,9 +7,9 @@ from concurrent.futures import Future, wait
 from contextlib import closing
 
 from spanlife.model.errors import ServiceError
-from spanlife.pipeline import threads
 from spanlife.pipeline.cluster.persist import Persistent
 from spanlife.pipeline.cluster.task import Task
+from spanlife.stream.background import in_background
 from spanlife.stream.kafka.broker import Place
 from spanlife.stream.kafka.group import Seat
 from spanlife.stream.kafka.topics import Topics
@@ -62,5 +62,5 @@ class Crew(Persistent):
         wait([outcome for _, outcome in given_up], 1)  # so that a notification under way is marked as sent
         added = {place: self._task(place) for place in places - self._tasks.keys()}
         kept = {place: entry for place, entry in self._tasks.items() if place in places}
-        self._tasks = kept | {place: (task, threads.start(task)) for place, task in added.items()}
+        self._tasks = kept | {place: (task, in_background(task.run)) for place, task in added.items()}
         log.info("holding %s", ", ".join(map(str, self.held())) or "no partition")

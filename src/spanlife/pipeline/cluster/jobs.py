@@ -12,9 +12,10 @@ import msgspec
 from spanlife.analyzers.fleet.merger import Merger
 from spanlife.analyzers.journal import Journal, Rows
 from spanlife.analyzers.sharding import Parcel, Shard
+from spanlife.model.books import Problem
 from spanlife.model.bulletins import Bulletin, Dispatch, Standing
 from spanlife.model.records import Batch
-from spanlife.model.report import Problem, Transition
+from spanlife.model.report import Transition
 from spanlife.pipeline.attendants import Attendants
 from spanlife.pipeline.threads import started
 from spanlife.rules import Rule

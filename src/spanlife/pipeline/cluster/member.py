@@ -8,9 +8,9 @@ from functools import partial
 from spanlife.analyzers.fleet.merger import Merger
 from spanlife.analyzers.sharding import Shard
 from spanlife.collector.otlp.intake import Request, decode
+from spanlife.model.books import Problem
 from spanlife.model.errors import ServiceError
 from spanlife.model.records import Batch
-from spanlife.model.report import Problem
 from spanlife.model.status import Health, KafkaHealth, Status
 from spanlife.pipeline.attendants import Attendants
 from spanlife.pipeline.cluster import access

@@ -4,16 +4,15 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from threading import Thread
 from typing import Any, NamedTuple, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.errors import KafkaError
 
 from spanlife.model.errors import ServiceError
+from spanlife.stream.background import in_background
 
 T = TypeVar("T")
 PATIENCE = 20.0
@@ -104,17 +103,8 @@ class Broker:
 
 def within(seconds: float, work: Callable[[], T]) -> T:
     """For the client's calls that have no timeout. The work is abandoned, not stopped."""
-    outcome: Future[T] = Future()
-
-    def main() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    Thread(target=main, daemon=True).start()
     try:
-        return outcome.result(seconds)
+        return in_background(work).result(seconds)
     except TimeoutError:
         raise TimeoutError(f"no answer in {seconds:g} s") from None
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from concurrent import futures
-from concurrent.futures import Future
-from threading import Thread
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
+from spanlife.stream.background import in_background
 from spanlife.stream.kafka.broker import Place, dismiss
 from spanlife.stream.kafka.topics import Topics
 
@@ -40,9 +39,7 @@ class Seat:
                 request_timeout_ms=int(max(session_timeout * 3, 30) * 1000),
             )
             self._consumer.subscribe(sorted({place.topic for place in places}), listener=_Pausing(self._consumer))
-
-        self._failure: Future[None] = Future()
-        Thread(target=self._attend, daemon=True).start()
+        self._failure = in_background(self._attend)
 
     def held(self, wait: float) -> set[Place]:
         if futures.wait([self._failure], wait).done:
@@ -52,11 +49,8 @@ class Seat:
 
     def _attend(self) -> None:
         """Ends as the consumer is closed. A poll that times out in the middle of a join can lose the assignment."""
-        try:
-            while True:
-                self._consumer.poll(_A_WEEK)
-        except BaseException as error:
-            self._failure.set_exception(error)
+        while True:
+            self._consumer.poll(_A_WEEK)
 
     def close(self) -> None:
         dismiss(self._consumer)

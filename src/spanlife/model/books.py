@@ -1,0 +1,49 @@
+"""What became of every record that came in. Nothing is dropped without being counted here."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+MAX_PROBLEMS = 20
+_COUNTS = ("accepted", "applied", "duplicate", "late", "ignored", "waiting", "skipped")
+
+
+class Problem(Struct):
+    """Input that was skipped."""
+
+    file: str
+    line: int
+    """0 where the input has no lines."""
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.cause}" if self.line else f"{self.file}: {self.cause}"
+
+
+class Books(Struct):
+    """accepted = applied + duplicate + late + ignored + waiting. Skipped input was never accepted."""
+
+    accepted: int = 0
+    applied: int = 0
+    duplicate: int = 0
+    late: int = 0
+    ignored: int = 0
+    waiting: int = 0
+    skipped: int = 0
+    problems: list[Problem] = []
+    """The first few of those skipped."""
+
+    def add(self, other: "Books") -> None:
+        for name in _COUNTS:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.problems = (self.problems + other.problems)[:MAX_PROBLEMS]
+
+    def taken(self) -> "Books":
+        """The counts so far. These books start again."""
+        taken, self.problems = replace(self), []
+        for name in _COUNTS:
+            setattr(self, name, 0)
+        return taken
+
+    def skip(self, problems: list[Problem]) -> None:
+        self.skipped += len(problems)
+        self.problems = self.problems + problems[: MAX_PROBLEMS - len(self.problems)]
