@@ -21,7 +21,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.dev
-	$(PIP) halflife-ai==0.3.0  # the peer that audits are timed beside
+	$(PIP) halflife-ai==0.3.0 halftrace==0.1.2 agentliveness==0.4.0  # the peers
 	$(BIN)/python -m benchmarks $(CASES)
 
 clean:

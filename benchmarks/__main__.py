@@ -4,13 +4,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, cluster, live, offline
+from benchmarks import accuracy, cluster, live, offline, peers
 
 CASES = {
     "audit": offline.audit,
     "hard-audits": offline.hard_audits,
     "memory": offline.memory,
-    "peer": offline.peer,
+    "halflife-ai": peers.halflife,
+    "halftrace": peers.halftrace,
+    "agentliveness": peers.agentliveness,
     "suggest": offline.suggest,
     "startup": offline.startup,
     "long-run": offline.long_run,

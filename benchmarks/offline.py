@@ -1,7 +1,6 @@
 """`spanlife audit`, timed as a whole command. A shared machine's speed drifts, so floors are timed on both sides."""
 
 import json
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -81,18 +80,6 @@ def hard_audits(folder: Path) -> Iterator[str]:
 def memory(folder: Path) -> Iterator[str]:
     truth = workloads.claims_log(log := folder / "log.jsonl", 10**7)
     yield f"10M calls: {beside_floor(log, truth, 1)}"
-
-
-def peer(folder: Path) -> Iterator[str]:
-    if not (halflife := shutil.which("halflife", path=Path(sys.executable).parent) or shutil.which("halflife")):
-        yield "not measured: halflife-ai is not installed"
-        return
-    (rules := folder / "rules.py").write_text(RULES_FILE.read_text().replace("spanlife", "halflife"))
-    for calls in (10_000, 10**6):
-        ours = audited(log := folder / "log.jsonl", workloads.claims_log(log, calls))
-        theirs = timed(halflife, "audit", log, "--rules", rules, "--out", folder / "theirs", "--quiet")
-        sizes = f"{theirs.megabytes:.0f} MB against {ours.megabytes:.0f}"
-        yield f"{calls:,} calls: halflife-ai takes {theirs.seconds / ours.seconds:.1f}× as long, and {sizes}"
 
 
 def suggest(folder: Path) -> Iterator[str]:
