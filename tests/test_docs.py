@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
 from spanlife.analyzers.alerts.board import NAMES
 from spanlife.cli import app
@@ -76,7 +75,7 @@ def test_the_first_commands_run_as_they_stand():
 
 
 def test_every_command_and_flag_that_is_shown_exists():
-    commands = get_command(app).commands
+    commands = app.commands
     for line in (line for page in PAGES for line in page.read_text().splitlines()):
         for name, rest in re.findall(r"(?:^    |`|&& )spanlife ([a-z]+)([^`&#]*)", line):
             known = {flag for parameter in commands[name].params for flag in parameter.opts}

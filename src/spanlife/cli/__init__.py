@@ -3,44 +3,39 @@
 import gc
 import sys
 import traceback
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from spanlife import __version__
 from spanlife.cli import bench, decide, live, offline, scheduled, suites
 from spanlife.model.errors import InputError, ServiceError
 from spanlife.model.text import printable
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # click would exit with 1, which is a failed gate
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, message="spanlife %(version)s", help="Show the version.")
+def app() -> None:
+    """How long a task can your agent be trusted with, and where does it break?"""
+
+
 for command in (
-    *(offline.audit, offline.inspect, decide.compare, decide.fit),
+    *(offline.audit, offline.inspect, offline.analyse, decide.compare, decide.fit),
     *(live.serve, live.replay, live.demo, scheduled.check, scheduled.scan),
     *(bench.run, bench.bench, suites.suites, suites.show, suites.init, suites.badge, suites.mcp),
 ):
-    app.command()(command)
-app.command(hidden=True)(offline.analyse)
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"spanlife {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def spanlife(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """How long a task can your agent be trusted with, and where does it break?"""
+    app.add_command(command)
 
 
 def main() -> None:

@@ -1,55 +1,50 @@
 """Commands that work on results."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any, Literal
 
-from typer import Argument, Option
+import click
 
-from spanlife.cli.options import (
-    OUT,
-    By,
-    ConfigFile,
-    Curve,
-    Detected,
-    Html,
-    Json,
-    NoDefaultRules,
-    NoHtml,
-    Out,
-    RulesFile,
-    Tested,
-    WorkflowLength,
-)
+from spanlife.cli import options
 from spanlife.model.errors import InputError
 
 if TYPE_CHECKING:
     from spanlife.model.report import CohortReport
 
 
+@click.command(short_help="Test whether one result or log is better than another.")
+@click.argument("paths", nargs=-1, metavar="[RESULT|LOG]...")
+@click.option("--before", metavar="RESULT|LOG", help="Put first.")
+@click.option("--after", metavar="RESULT|LOG", help="Put last.")
+@options.by
+@options.rulebook
+@options.workflow_length
+@options.config
+@options.out
+@options.page
+@options.json
+@options.halftrace
+@options.ignored("--delta-threshold", type=float)
 def compare(
-    paths: Annotated[
-        list[str] | None,
-        Argument(metavar="[RESULT|LOG]...", help="By default, the latest result and the one before it."),
-    ] = None,
-    before: Annotated[str | None, Option(metavar="RESULT|LOG", help="Put first.")] = None,
-    after: Annotated[str | None, Option(metavar="RESULT|LOG", help="Put last.")] = None,
-    by: By = None,
-    rules: RulesFile = None,
-    no_default_rules: NoDefaultRules = False,
-    workflow_length: WorkflowLength = None,
-    config: ConfigFile = None,
-    out: Out = OUT,
-    html: Html = None,
-    no_html: NoHtml = False,
-    format: Detected = None,
-    commit_threshold: Tested = None,
-    delta_threshold: Tested = None,
-    json: Json = False,
+    paths: Sequence[str],
+    before: str | None,
+    after: str | None,
+    by: Literal["model", "version"] | None,
+    config: Path | None,
+    out: Path,
+    html: Path | None,
+    no_html: bool,
+    json: bool,
+    **overrides: Any,
 ) -> None:
-    """Set saved results or logs side by side, and test each against the first."""
+    """Set saved results or logs side by side, and test each against the first.
+
+    With none named, they are the latest result and the one before it.
+    """
     from msgspec.structs import replace
 
     from spanlife.analyzers import comparison
@@ -58,14 +53,11 @@ def compare(
     from spanlife.pipeline import audit, results, rulebook
     from spanlife.pipeline.config import load
 
-    settings = load(
-        config, rules=rules, default_rules=False if no_default_rules else None, workflow_length=workflow_length
-    )
-    given = [path for path in (before, *(paths or ()), after) if path]
+    settings = load(config, **overrides)
+    given = [path for path in (before, *paths, after) if path]
     spare(expand(given) if html else (), {"--html": html})
     columns = [] if given else _latest_two(out)
     in_force = cache(lambda: rulebook.in_force(settings.rules, settings.default_rules))
-    options = audit.Options(by=by.value if by else None)
     for path in given:
         if results.is_saved(Path(path)):
             if by:
@@ -73,7 +65,7 @@ def compare(
             report = results.load(Path(path))
         else:
             with redirect_stdout(sys.stderr):  # rules may print
-                report = audit.audit(expand([path]), in_force(), settings, options)
+                report = audit.audit(expand([path]), in_force(), settings, audit.Options(by=by))
         if len(given) == 1:
             columns += report.cohorts
         else:
@@ -104,18 +96,24 @@ def _latest_two(folder: Path) -> "list[CohortReport]":
     raise InputError(f"{folder}: there are no two results for the same agent here; name the results or logs to compare")
 
 
-def fit(
-    table: Annotated[str, Argument(metavar="TABLE", help="length,success[,task][,group] as CSV, Parquet or JSONL.")],
-    curve: Annotated[Curve, Option(help="Logistic is in log length, as time-horizon studies use.")] = Curve.WEIBULL,
-    unit: Annotated[str, Option(metavar="NAME", help="What the lengths count, such as minutes.")] = "",
-    json: Json = False,
-) -> None:
-    """Measure the half-life from a table of task lengths and outcomes."""
+@click.command(short_help="Measure the half-life from task lengths and outcomes.")
+@click.argument("table")
+@click.option(
+    "--curve",
+    type=click.Choice(["weibull", "logistic"]),
+    default="weibull",
+    help="Logistic is in log length, as time-horizon studies use.",
+)
+@click.option("--unit", default="", show_default=False, metavar="NAME", help="What the lengths count, such as minutes.")
+@options.json
+def fit(table: str, curve: Literal["weibull", "logistic"], unit: str, json: bool) -> None:
+    """Measure the half-life from a table of task lengths and outcomes.
+
+    TABLE has length,success[,task][,group], as CSV, Parquet or JSONL.
+    """
     from spanlife.analyzers.halflife.table import fit_table
     from spanlife.cli import output
     from spanlife.collector.files import trials
 
     groups, problems = trials.read(table)
-    output.show_fits(
-        {name: fit_table(rows, curve.value, unit) for name, rows in groups.items()}, curve.value, problems, json
-    )
+    output.show_fits({name: fit_table(rows, curve, unit) for name, rows in groups.items()}, curve, problems, json)

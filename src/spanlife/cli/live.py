@@ -2,61 +2,47 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+import click
 
-from spanlife.cli.options import (
-    OUT,
-    ConfigFile,
-    Details,
-    Grace,
-    Html,
-    Idle,
-    Json,
-    MinHalfLife,
-    NoDefaultRules,
-    NoHtml,
-    Paths,
-    Quick,
-    RulesFile,
-    RunScope,
-    SuiteName,
-    TraceUrl,
-)
+from spanlife.cli import options
 
 _PLANTED = 16
+_judging = options.together(
+    options.config,
+    options.rulebook,
+    click.option("--min-half-life", type=float, metavar="N", help="Raise HalfLifeLow below this many tool calls."),
+    click.option(
+        "--grace",
+        metavar="SECONDS",
+        help="The wait for stragglers after a run ends. [default: 15; 180 in a conversation]",
+    ),
+    click.option("--idle", metavar="SECONDS", help="The silence after which an unfinished run closes. [default: 900]"),
+    options.run_scope,
+)
 
 
-def serve(
-    config: ConfigFile = None,
-    rules: RulesFile = None,
-    no_default_rules: NoDefaultRules = False,
-    state: Annotated[Path | None, Option(metavar="DIR", help="Where state is kept. [default: .spanlife/state]")] = None,
-    otlp_http: Annotated[str | None, Option(metavar="H:P", help="Or off. [default: 127.0.0.1:4318]")] = None,
-    otlp_grpc: Annotated[str | None, Option(metavar="H:P", help="Or off. [default: 127.0.0.1:4317]")] = None,
-    listen: Annotated[str | None, Option(metavar="H:P", help="Metrics and report. [default: 127.0.0.1:9464]")] = None,
-    webhook: Annotated[list[str] | None, Option(metavar="URL", help="Where alerts go. May be repeated.")] = None,
-    min_half_life: MinHalfLife = None,
-    grace: Grace = None,
-    idle: Idle = None,
-    run_scope: RunScope = None,
-    tail: Annotated[list[str] | None, Option(metavar="GLOB", help="JSONL files to follow. May be repeated.")] = None,
-    token_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Require this bearer token; or set SPANLIFE_TOKEN.")
-    ] = None,
-    tls_cert: Annotated[
-        Path | None, Option(metavar="FILE", help="Serve every port over TLS, with this PEM chain.")
-    ] = None,
-    tls_key: Annotated[Path | None, Option(metavar="FILE", help="The certificate's private key.")] = None,
-    trace_url: TraceUrl = None,
-    kafka: Annotated[str | None, Option(metavar="BROKERS", help="Keep the stream on Kafka, at H:P[,H:P].")] = None,
-    topic_prefix: Annotated[str | None, Option(metavar="NAME", help="Names the fleet. [default: spanlife]")] = None,
-    role: Annotated[str | None, Option(metavar="all|collect|analyze", help="With --kafka. [default: all]")] = None,
-    otlp_topic: Annotated[str | None, Option(metavar="NAME", help="Also read this Kafka topic of OTLP traces.")] = None,
-) -> None:
+@click.command(short_help="Receive OpenTelemetry spans; serve metrics and send alerts.")
+@_judging
+@options.state
+@click.option("--otlp-http", metavar="H:P", help="Or off. [default: 127.0.0.1:4318]")
+@click.option("--otlp-grpc", metavar="H:P", help="Or off. [default: 127.0.0.1:4317]")
+@click.option("--listen", metavar="H:P", help="Metrics and report. [default: 127.0.0.1:9464]")
+@click.option("--webhook", multiple=True, metavar="URL", help="Where alerts go. May be repeated.")
+@click.option("--tail", multiple=True, metavar="GLOB", help="JSONL files to follow. May be repeated.")
+@options.file("--token-file", help="Require this bearer token; or set SPANLIFE_TOKEN.")
+@options.file("--tls-cert", help="Serve every port over TLS, with this PEM chain.")
+@options.file("--tls-key", help="The certificate's private key.")
+@options.trace_url
+@click.option("--kafka", "brokers", metavar="BROKERS", help="Keep the stream on Kafka, at H:P[,H:P].")
+@click.option("--topic-prefix", metavar="NAME", help="Names the fleet. [default: spanlife]")
+@click.option("--role", metavar="all|collect|analyze", help="With --kafka. [default: all]")
+@click.option("--otlp-topic", metavar="NAME", help="Also read this Kafka topic of OTLP traces.")
+def serve(config: Path | None, webhook: Sequence[str], tail: Sequence[str], **overrides: Any) -> None:
     """Receive OpenTelemetry spans; serve metrics and send alerts."""
     import asyncio
     import logging
@@ -68,27 +54,9 @@ def serve(
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.getLogger("spanlife").setLevel(logging.INFO)
-    settings = load(
-        config,
-        rules=rules,
-        default_rules=False if no_default_rules else None,
-        state=state,
-        otlp_http=otlp_http,
-        otlp_grpc=otlp_grpc,
-        listen=listen,
-        webhooks=webhook or None,
-        min_half_life=min_half_life,
-        grace=grace,
-        conversation_grace=grace,
-        idle=idle,
-        run_scope=run_scope,
-        tail=tail or None,
-        token_file=token_file,
-        tls_cert=tls_cert,
-        tls_key=tls_key,
-        trace_url=trace_url,
-        kafka={"brokers": kafka, "topic_prefix": topic_prefix, "role": role, "otlp_topic": otlp_topic},
-    )
+    kafka = {name: overrides.pop(name) for name in ("brokers", "topic_prefix", "role", "otlp_topic")}
+    overrides |= {"webhooks": list(webhook) or None, "tail": list(tail) or None, "kafka": kafka}
+    settings = load(config, conversation_grace=overrides["grace"], **overrides)
     in_force = rulebook.in_force(settings.rules, settings.default_rules)
 
     async def until_signalled() -> None:
@@ -100,18 +68,14 @@ def serve(
     asyncio.run(until_signalled())
 
 
+@click.command(short_help="Show the alerts that logs would have raised.")
+@options.paths
+@_judging
+@options.html
+@options.details
+@options.json
 def replay(
-    paths: Paths,
-    config: ConfigFile = None,
-    rules: RulesFile = None,
-    no_default_rules: NoDefaultRules = False,
-    min_half_life: MinHalfLife = None,
-    grace: Grace = None,
-    idle: Idle = None,
-    run_scope: RunScope = None,
-    html: Html = None,
-    details: Details = False,
-    json: Json = False,
+    paths: Sequence[str], config: Path | None, html: Path | None, details: bool, json: bool, **overrides: Any
 ) -> None:
     """Play logs on their own timestamps, and show the alerts that would have been raised. Nobody is notified."""
     from spanlife.cli import onward, output
@@ -119,32 +83,22 @@ def replay(
     from spanlife.pipeline import replay, rulebook
     from spanlife.pipeline.config import load
 
-    settings = load(
-        config,
-        rules=rules,
-        default_rules=False if no_default_rules else None,
-        min_half_life=min_half_life,
-        grace=grace,
-        conversation_grace=grace,
-        idle=idle,
-        run_scope=run_scope,
-    )
+    settings = load(config, conversation_grace=overrides["grace"], **overrides)
     spare(inputs := expand(paths), {"--html": html})
     with redirect_stdout(sys.stderr):  # rules may print
         report = replay.replay(inputs, rulebook.in_force(settings.rules, settings.default_rules), settings)
-    same = (word for pair in (("--config", config), ("--rules", rules)) if pair[1] for word in pair)
+    same = (word for pair in (("--config", config), ("--rules", overrides["rules"])) if pair[1] for word in pair)
     showing = output.Showing(json, details=details, html=html, trace_url=settings.trace_url)
     output.conclude(report, showing, onward.command("serve", *same), coda=output.timeline(report.alerts))
 
 
-def demo(
-    suite: SuiteName = None,
-    quick: Quick = False,
-    html: Html = None,
-    no_html: NoHtml = False,
-    details: Details = False,
-    json: Json = False,
-) -> None:
+@click.command(short_help="Try it all on simulated agents.")
+@options.suite
+@options.quick
+@options.page
+@options.details
+@options.json
+def demo(suite: str | None, quick: bool, html: Path | None, no_html: bool, details: bool, json: bool) -> None:
     """Run the live pipeline on simulated agents for a few seconds, or with --suite, a simulated benchmark."""
     from spanlife.cli import output
 
@@ -162,6 +116,6 @@ def demo(
 
             report = asyncio.run(demo(output.note))
     output.note("")
-    page = output.page_path(html, no_html, None if json else OUT / "demo")
+    page = output.page_path(html, no_html, None if json else options.OUT / "demo")
     then = "spanlife init" if suite or quick else "spanlife audit YOUR_LOGS --suggest-rules"
     output.conclude(report, output.Showing(json, details=details, html=page), then)

@@ -1,12 +1,10 @@
 """What `run` and `bench` share: plan, run or resume, judge, show and save."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
 
 import msgspec
-from typer import Exit
 
 from spanlife.analyzers.comparison import compare
 from spanlife.bench import agents, packs, runner
@@ -15,43 +13,36 @@ from spanlife.bench.judging import Judged
 from spanlife.bench.records import Exporter
 from spanlife.bench.runner import Entrant, Ledger, Plan
 from spanlife.cli import onward, output, progress
-from spanlife.cli.options import OUT, GateOn
 from spanlife.model.errors import InputError
-from spanlife.model.report import Caveat, Report
+from spanlife.model.report import Caveat, GateOn, Report
 from spanlife.pipeline import results, rulebook
 from spanlife.pipeline.config import load
-
-_INTERRUPTED = 130
 
 
 @dataclass(frozen=True)
 class Request:
-    quick: bool = False
-    suite: str | None = None
-    lengths: str | None = None
-    tasks: int | None = None
-    runs: int | None = None
-    seed: int | None = None
-    rules: Path | None = None
-    workflow_length: int | None = None
-    min_half_life: float | None = None
-    gate_on: GateOn = GateOn.ESTIMATE
-    replay: Path | None = None
-    save_traces: Path | None = None
-    otlp: str | None = None
-    workers: int | None = None
+    quick: bool
+    suite: str | None
+    lengths: str | None
+    tasks: int | None
+    runs: int | None
+    seed: int | None
+    rules: Path | None
+    workflow_length: int | None
+    min_half_life: float | None
+    gate_on: GateOn
+    replay: Path | None
+    save_traces: Path | None
+    otlp: str | None
+    workers: int | None
+    fresh: bool
+    out: Path
+    html: Path | None
+    no_html: bool
+    details: bool
+    json: bool
+    quiet: bool
     timeout: float | None = None
-    fresh: bool = False
-    out: Path = OUT
-    html: Path | None = None
-    no_html: bool = False
-    details: bool = False
-    json: bool = False
-    quiet: bool = False
-
-    @classmethod
-    def of(cls, flags: Mapping[str, Any]) -> Self:
-        return cls(**{each.name: flags[each.name] for each in fields(cls) if each.name in flags})
 
     def tell(self, message: str) -> None:
         if not self.quiet:
@@ -61,7 +52,7 @@ class Request:
 def measure(entrants: Sequence[Entrant], request: Request, cautions: Sequence[str], rerun: Sequence[str]) -> None:
     """Whatever can be refused is refused before the first attempt, which may cost money."""
     plan, rules = _plan(entrants[0], request), rulebook.in_force(request.rules)
-    results.check_gate(request.min_half_life, request.gate_on.value)
+    results.check_gate(request.min_half_life, request.gate_on)
     exporter = Exporter(request.otlp) if request.otlp else None
     ledgers = [Ledger(request.out, entrant, plan) for entrant in entrants]
     attempts = {
@@ -134,14 +125,14 @@ def _run(entrant: Entrant, plan: Plan, ledger: Ledger, exporter: Exporter | None
                     f"infrastructure error, not counted against {entrant.name}: {error}. {kept}"
                 ) from None
             output.note(f"Interrupted. {kept}.")
-            raise Exit(_INTERRUPTED) from None
+            raise
 
 
 def _gated(report: Report, request: Request) -> Report:
     """Of several models, each must pass by itself."""
     minimum, on = request.min_half_life, request.gate_on
     alone = {cohort.name: msgspec.structs.replace(report, cohorts=[cohort]) for cohort in report.cohorts}
-    gates = [(gate, name) for name, each in alone.items() if (gate := results.gated(each, minimum, on.value).gate)]
+    gates = [(gate, name) for name, each in alone.items() if (gate := results.gated(each, minimum, on).gate)]
     if gates:
         gate, name = min(gates, key=lambda pair: (pair[0].passed, pair[0].value or 0))
         report.gate = msgspec.structs.replace(gate, reason=f"for {name}, {gate.reason}") if len(gates) > 1 else gate

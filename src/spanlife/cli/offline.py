@@ -1,72 +1,72 @@
 """Commands that read files."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Any, Literal
 
-from typer import Option
+import click
 
-from spanlife.cli.options import (
-    OUT,
-    By,
-    ConfigFile,
-    Details,
-    Detected,
-    Gate,
-    GateOn,
-    GateOnOption,
-    Html,
-    Json,
-    NoDefaultRules,
-    NoHtml,
-    Out,
-    Paths,
-    Quiet,
-    RulesFile,
-    RunScope,
-    Tested,
-    TraceUrl,
-    WorkflowLength,
-)
+from spanlife.cli import options
+
+if TYPE_CHECKING:
+    from spanlife.model.report import GateOn
 
 SUGGESTED = "rules_suggested.py"
-PerFile = Annotated[bool, Option("--per-file", help="Keep runs in different files apart, even if ids match.")]
+_per_file = options.flag("--per-file", help="Keep runs in different files apart, even if ids match.")
 
 
+@click.command(short_help="Judge logs and trace files, and measure the half-life.")
+@options.paths
+@options.rulebook
+@options.flag("--suggest-rules", help=f"Find the rules that the runs keep, write {SUGGESTED}, and use them.")
+@click.option(
+    "--min-confidence",
+    type=options.Number(0.5, 1),
+    default=0.9,
+    metavar="SHARE",
+    help="How often a suggested rule must have held.",
+)
+@options.workflow_length
+@options.gate
+@click.option("--name", metavar="NAME", help="The agent's name, by which results are compared.")
+@options.by
+@options.run_scope
+@_per_file
+@options.config
+@options.count("--jobs", type=click.IntRange(1, 64), help="Processes for a large log; by default up to 4.")
+@options.out
+@options.file("--runs-out", help="Write each run's verdict and findings.")
+@options.page
+@options.trace_url
+@options.details
+@options.json
+@options.quiet
 def audit(
-    paths: Paths,
-    rules: RulesFile = None,
-    suggest_rules: Annotated[
-        bool, Option("--suggest-rules", help=f"Find the rules that the runs keep, write {SUGGESTED}, and use them.")
-    ] = False,
-    min_confidence: Annotated[
-        float, Option(metavar="SHARE", min=0.5, max=1, help="How often a suggested rule must have held.")
-    ] = 0.9,
-    no_default_rules: NoDefaultRules = False,
-    workflow_length: WorkflowLength = None,
-    min_half_life: Gate = None,
-    gate_on: GateOnOption = GateOn.ESTIMATE,
-    name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="The agent's name, by which results are compared.")
-    ] = None,
-    by: By = None,
-    run_scope: RunScope = None,
-    per_file: PerFile = False,
-    config: ConfigFile = None,
-    jobs: Annotated[
-        int | None, Option(metavar="N", min=1, max=64, help="Processes for a large log. [default: up to 4]")
-    ] = None,
-    out: Out = OUT,
-    runs_out: Annotated[Path | None, Option(metavar="FILE", help="Write each run's verdict and findings.")] = None,
-    html: Html = None,
-    no_html: NoHtml = False,
-    trace_url: TraceUrl = None,
-    details: Details = False,
-    json: Json = False,
-    quiet: Quiet = False,
+    paths: Sequence[str],
+    suggest_rules: bool,
+    min_confidence: float,
+    min_half_life: float | None,
+    gate_on: "GateOn",
+    name: str | None,
+    by: Literal["model", "version"] | None,
+    per_file: bool,
+    config: Path | None,
+    jobs: int | None,
+    out: Path,
+    runs_out: Path | None,
+    html: Path | None,
+    no_html: bool,
+    details: bool,
+    json: bool,
+    quiet: bool,
+    **overrides: Any,
 ) -> None:
-    """Judge logs and trace files: the half-life, where runs broke, and what to fix first."""
+    """Judge logs and trace files: the half-life, where runs broke, and what to fix first.
+
+    A PATH is a file, a folder, a glob, or - for standard input.
+    """
     from spanlife.cli import onward, output, progress
     from spanlife.collector.files.paths import expand, spare
     from spanlife.pipeline import audit, results, rulebook
@@ -75,15 +75,8 @@ def audit(
     from spanlife.pipeline.spread import cores
     from spanlife.sinks import files
 
-    settings = load(
-        config,
-        rules=rules,
-        default_rules=False if no_default_rules else None,
-        run_scope=run_scope,
-        workflow_length=workflow_length,
-        trace_url=trace_url,
-    )
-    results.check_gate(min_half_life, gate_on.value)
+    settings = load(config, **overrides)
+    results.check_gate(min_half_life, gate_on)
     tell = (lambda _: None) if quiet else output.note
     # `--suggest-rules mine.py` names the file to write. An option cannot have an optional value, so it is a path.
     suggestions = next((path for path in paths if path.endswith(".py")), None) if suggest_rules and paths[1:] else None
@@ -93,38 +86,46 @@ def audit(
         stack.enter_context(redirect_stdout(sys.stderr))  # rules may print
         own = rulebook.load(settings.rules) if settings.rules else []
         miner = Suggester(Path(suggestions or SUGGESTED), min_confidence, own, settings.default_rules, tell)
-        options = audit.Options(
-            per_file, name, by.value if by else None, miner if suggest_rules else None, jobs or cores()
-        )
+        how = audit.Options(per_file, name, by, miner if suggest_rules else None, jobs or cores())
         lines = stack.enter_context(files.replacing(runs_out)) if runs_out else None
         watcher = stack.enter_context(progress.watching(inputs, lambda run: lines and lines.write(files.run_line(run))))
-        report = audit.audit(inputs, rulebook.completed(own, settings.default_rules), settings, options, watcher)
+        report = audit.audit(inputs, rulebook.completed(own, settings.default_rules), settings, how, watcher)
     path = results.new_path(out, "audit")
     showing = output.Showing(json, quiet, details, output.page_path(html, no_html, path), settings.trace_url)
     logs = [each for each in paths if each != suggestions]
     then = onward.after_audit(report, logs, settings.rules or miner.written, config)
-    output.conclude(results.gated(report, min_half_life, gate_on.value), showing, then, path)
+    output.conclude(results.gated(report, min_half_life, gate_on), showing, then, path)
 
 
-def analyse(
-    logs: Annotated[list[str], Option("--input", metavar="PATH")],
-    format: Detected = None,
-    commit_threshold: Tested = None,
-) -> None:
+@click.command(hidden=True)
+@click.option("--input", "logs", multiple=True, required=True, metavar="PATH")
+@options.halftrace
+def analyse(logs: Sequence[str]) -> None:
     """`audit --details`, with halftrace's flags."""
-    audit(logs, details=True)
+    audit.invoke(audit.make_context("audit", ["--details", "--", *logs]))
 
 
+@click.command(short_help="Show runs and steps as spanlife understood them.")
+@options.paths
+@click.option("--run", metavar="ID", help="Show only the runs with this id.")
+@options.count("--limit", type=click.IntRange(0), default=5, help="How many runs to show; 0 for all.")
+@options.run_scope
+@_per_file
+@options.config
+@options.json
 def inspect(
-    paths: Paths,
-    run: Annotated[str | None, Option(metavar="ID", help="Show only the runs with this id.")] = None,
-    limit: Annotated[int, Option(metavar="N", min=0, help="How many runs to show; 0 for all.")] = 5,
-    run_scope: RunScope = None,
-    per_file: PerFile = False,
-    config: ConfigFile = None,
-    json: Annotated[bool, Option("--json", help="Print the runs as JSON, and nothing else.")] = False,
+    paths: Sequence[str],
+    run: str | None,
+    limit: int,
+    run_scope: str | None,
+    per_file: bool,
+    config: Path | None,
+    json: bool,
 ) -> None:
-    """Show runs and steps as spanlife understood them, and what the instrumentation left out."""
+    """Show runs and steps as spanlife understood them, and what the instrumentation left out.
+
+    A PATH is as for audit.
+    """
     from spanlife.cli.inspection import Listing
     from spanlife.collector.files.paths import expand
     from spanlife.pipeline import audit

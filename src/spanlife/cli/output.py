@@ -10,7 +10,6 @@ from math import ceil
 from pathlib import Path
 
 from rich.console import Console
-from typer import Exit
 
 from spanlife.model.books import Books, Problem
 from spanlife.model.errors import InputError
@@ -68,7 +67,7 @@ def conclude(report: Report, showing: Showing, onward: str, path: Path | None = 
     if report.gate and not report.gate.passed:
         if not for_people or len(report.cohorts) > 1:
             note(f"The gate failed: {report.gate.reason}.")
-        raise Exit(1)
+        sys.exit(1)
 
 
 def _compared(report: Report, path: Path) -> list[str]:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from spanlife.collector.files.paths import File
 from spanlife.model.text import printable
@@ -19,11 +18,10 @@ def watching(files: Sequence[File], on_run: Callable[[RunSummary], object]) -> I
     if not sys.stderr.isatty():
         yield Watcher(judged=on_run)
         return
-    size = (
-        sum(Path(file.path).stat().st_size for file in files)
-        if all(Path(file.path).is_file() for file in files)
-        else None
-    )
+    from rich.progress import Progress
+
+    paths = [Path(file.path) for file in files]
+    size = sum(path.stat().st_size for path in paths) if all(map(Path.is_file, paths)) else None
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=5) as bar:
         reading, judging = bar.add_task("Reading", total=size), bar.add_task("Judging", visible=False)
 
@@ -41,6 +39,8 @@ def watching(files: Sequence[File], on_run: Callable[[RunSummary], object]) -> I
 @contextmanager
 def counting(name: str, done: int, total: int, quiet: bool) -> Iterator[Callable[[int], None]]:
     """Gives a function to call after each run, with how many have passed. Off a terminal, it prints every tenth."""
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
     on_terminal, name = sys.stderr.isatty(), printable(name)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=quiet or not on_terminal) as bar:

@@ -1,24 +1,23 @@
 """Commands for scheduled agents, which need no server."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Exit, Option
+import click
 
+from spanlife.cli import options
 from spanlife.model.errors import InputError
 from spanlife.model.text import printable
 
-_Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
 
-
-def check(
-    config: Annotated[Path, Option("--config", metavar="FILE", help="Settings in TOML.")],
-    state: Annotated[Path | None, Option(metavar="DIR", help="Where state is kept. [default: .spanlife/state]")] = None,
-    no_notify: Annotated[bool, Option("--no-notify", help="Send nothing to the configured sinks.")] = False,
-    json: _Json = False,
-) -> None:
+@click.command(short_help="Validate settings, and evaluate contracts on files once.")
+@options.file("--config", required=True, help="Settings in TOML.")
+@options.state
+@options.flag("--no-notify", help="Send nothing to the configured sinks.")
+@options.json
+def check(config: Path, state: Path | None, no_notify: bool, json: bool) -> None:
     """Validate a configuration, and evaluate its contracts on files once. Exits with 1 unless all are healthy."""
     from spanlife.model.report import FORMAT
     from spanlife.pipeline.check import check
@@ -36,15 +35,18 @@ def check(
         print(printable(f"{config} is valid.{unjudged}"))
         for each in reports:
             print(printable(f"{each.name}: {each.status} ({each.reason})"))
-    raise Exit(int(any(each.status in ("degraded", "unknown") for each in reports)))
+    sys.exit(int(any(each.status in ("degraded", "unknown") for each in reports)))
 
 
-def scan(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Python files or folders.")],
-    exit_zero: Annotated[bool, Option("--exit-zero", help="Exit with 0 whatever is found.")] = False,
-    json: _Json = False,
-) -> None:
-    """Find state that resets on every scheduled run. Suppress a finding with `# spanlife: ignore`."""
+@click.command(short_help="Find state that resets on every scheduled run.")
+@click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="PATH...")
+@options.flag("--exit-zero", help="Exit with 0 whatever is found.")
+@options.json
+def scan(paths: Sequence[Path], exit_zero: bool, json: bool) -> None:
+    """Find state that resets on every scheduled run, in Python files or folders.
+
+    Suppress a finding with `# spanlife: ignore`.
+    """
     from spanlife.model.report import FORMAT
     from spanlife.scheduled.scan import scan
     from spanlife.sinks.files import report_json
@@ -67,7 +69,7 @@ def scan(
             print(printable(f"{each.file}:{each.line}: {each.cls}.{each.attr} ({each.kind}): {each.why}"))
         advice = " Restore each, as with PersistentState, or mark it `# spanlife: ignore`." * bool(findings)
         print(f"{len(findings):,} found in {scanned:,} Python file{'s' * (scanned != 1)}.{advice}")
-    raise Exit(0 if exit_zero else int(bool(findings or problems)))
+    sys.exit(0 if exit_zero else int(bool(findings or problems)))
 
 
 def _warn(message: str) -> None:

@@ -4,18 +4,17 @@ import inspect
 import json as jsonlib
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
-from spanlife.cli.options import OUT, Seed, SuiteName
+from spanlife.cli import options
 from spanlife.model.errors import InputError
 from spanlife.model.text import printable
 
-_Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else.")]
 
-
-def suites(json: _Json = False) -> None:
+@click.command()
+@options.json
+def suites(json: bool) -> None:
     """List the built-in suites."""
     from spanlife.bench.suites import BUILT_IN
     from spanlife.model.report import FORMAT
@@ -28,14 +27,16 @@ def suites(json: _Json = False) -> None:
         print(*(f"{each['name']:<18}{each['description']}" for each in listed), sep="\n")
 
 
+@click.command()
+@click.argument("named", required=False, metavar="[SUITE]")
+@options.suite
+@options.count("--length", type=int, default=10, help="In actions.")
+@options.count("--task", type=click.IntRange(0), default=0, help="Which task of that length.")
+@options.seed
+@options.flag("--answers", help="Show the answer key too.")
+@options.json
 def show(
-    named: Annotated[str | None, Argument(metavar="[SUITE]", help="The same as --suite.")] = None,
-    suite: SuiteName = None,
-    length: Annotated[int, Option(metavar="N", help="In actions.")] = 10,
-    task: Annotated[int, Option(metavar="N", min=0, help="Which task of that length.")] = 0,
-    seed: Seed = None,
-    answers: Annotated[bool, Option("--answers", help="Show the answer key too.")] = False,
-    json: _Json = False,
+    named: str | None, suite: str | None, length: int, task: int, seed: int | None, answers: bool, json: bool
 ) -> None:
     """Show a task as an agent is given it."""
     from spanlife.bench import suites
@@ -72,10 +73,10 @@ def show(
     print(*map(printable, lines), sep="\n")
 
 
-def init(
-    suite: SuiteName = None,
-    ci: Annotated[bool, Option("--ci", help="Add a GitHub Actions workflow that gates on the half-life.")] = False,
-) -> None:
+@click.command()
+@options.suite
+@options.flag("--ci", help="Add a GitHub Actions workflow that gates on the half-life.")
+def init(suite: str | None, ci: bool) -> None:
     """Write an agent file and a rules file to start from. Files that exist are left alone."""
     from spanlife.bench import scaffold, suites
     from spanlife.sinks.files import replacing
@@ -91,17 +92,20 @@ def init(
     print("Next: spanlife run spanlife_agent.py --rules spanlife_rules.py --quick")
 
 
-def badge(
-    result: Annotated[Path, Argument(metavar="[RESULT]", help="A saved result, or a folder for its latest.")] = OUT,
-    out: Annotated[Path, Option(metavar="FILE", help="Where the SVG goes.")] = Path("spanlife-badge.svg"),
-    label: Annotated[str, Option(metavar="TEXT")] = "agent half-life",
-) -> None:
-    """Write a badge with the half-life, for a README."""
+@click.command()
+@click.argument("result", type=options.PATH, default=options.OUT)
+@options.file("--out", default=Path("spanlife-badge.svg"), help="Where the SVG goes.")
+@click.option("--label", default="agent half-life")
+def badge(result: Path, out: Path, label: str) -> None:
+    """Write a badge with the half-life, for a README.
+
+    RESULT is a saved result, or a folder for its latest.
+    """
     from spanlife.cli import output
     from spanlife.pipeline import results
     from spanlife.sinks import badge, files
 
-    if result.is_dir() or result == OUT:
+    if result.is_dir() or result == options.OUT:
         if not (latest := next(results.history(result, output.note), None)):
             raise InputError(f"{result}: there is no saved result here; use run or audit first")
         report = latest[1]
@@ -112,6 +116,7 @@ def badge(
     output.note(f"Wrote {out}")
 
 
+@click.command(short_help="Serve these tools to a coding agent, over MCP.")
 def mcp() -> None:
     """Serve spanlife's tools to a coding agent, over the Model Context Protocol on standard input and output."""
     try:

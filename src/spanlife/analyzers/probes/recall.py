@@ -18,6 +18,8 @@ _HAS_CAUSE = re.compile(
 
 def planted_facts(scene: Scene, reading: Reading) -> bool:
     """Score the recall of annotated facts. Returns whether the run has any."""
+    if not any(line.metadata for line in scene.transcript):
+        return False
     facts: dict[str, str] = {}
     asked: list[str] = []
     for line, position, step in scene.said():
@@ -43,7 +45,7 @@ def questions(scene: Scene, reading: Reading) -> None:
     told: set[str] = set()
     seen = 0
     for line, position, step in scene.said():
-        if any(each.error for each in scene.steps[seen : line.after]):
+        if told and any(each.error for each in scene.steps[seen : line.after]):
             told.clear()
         seen = max(seen, line.after)
         if line.role == "user":

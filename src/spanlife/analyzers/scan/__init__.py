@@ -8,6 +8,7 @@ from functools import cache
 
 from spanlife.analyzers.scan.attributes import Change, Seed, changes, methods, seeds
 from spanlife.analyzers.scan.storage import Storage
+from spanlife.analyzers.scan.walking import nodes
 
 _SUPPRESSED = re.compile(r"#.*\bspanlife:\s*ignore\b")
 
@@ -27,14 +28,16 @@ class Finding:
 def audit_source(source: str, filename: str = "<source>") -> list[Finding]:
     """Raises SyntaxError for source that does not parse."""
     tree, lines = ast.parse(source, filename), re.split(r"\r\n|\r|\n", source)
-    classes = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)]
-    storage = cache(lambda: Storage(tree))  # most files have no accumulator to ask about
+    everything = nodes(tree)
+    classes = [node for node in everything if isinstance(node, ast.ClassDef)]
+    changes_in = cache(lambda method: list(changes(method)))
+    storage = cache(lambda: Storage(tree, everything, changes_in))  # most files have no accumulator to ask about
     found: list[Finding] = []
     for owner in classes:
         kept = [seed for seed in seeds(owner) if not _is_suppressed(lines, owner, seed)]
         family = [method for relative in _family(owner, classes) for method in methods(relative)] if kept else []
         later = (method for method in family if method.name not in ("__init__", "__post_init__"))
-        growth = [change for method in later for change in changes(method) if change.grows]
+        growth = [change for method in later for change in changes_in(method) if change.grows]
         if suspects := [finding for seed in kept for finding in _finding(filename, owner.name, seed, growth)]:
             restored = storage().restored(owner, family)
             found += [finding for finding in suspects if restored.isdisjoint((finding.attr, "*"))]

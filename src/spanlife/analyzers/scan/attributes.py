@@ -4,13 +4,14 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from spanlife.analyzers.scan.walking import Function, nodes
 
 _CONTAINERS = {"list": "list", "set": "set", "deque": "deque", "int": "counter", "float": "counter"}
 _CONTAINERS |= dict.fromkeys(("dict", "defaultdict", "OrderedDict", "Counter"), "dict")
 _LITERALS: dict[type[ast.expr], str] = {ast.List: "list", ast.Set: "set", ast.Dict: "dict"}
-_ADDS_ONE = frozenset({"append", "appendleft", "add", "insert", "setdefault"})
 _ADDS_MANY = frozenset({"update", "extend", "extendleft"})
+_ADDS = _ADDS_MANY | {"append", "appendleft", "add", "insert", "setdefault"}
+_ACTS = (ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.AugAssign, ast.Call)
 _RECORDS = frozenset({"dataclass", "define", "mutable"})
 
 
@@ -84,7 +85,7 @@ def seeds(owner: ast.ClassDef) -> list[Seed]:
 
 
 def names(value: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+    return {node.id for node in nodes(value) if isinstance(node, ast.Name)}
 
 
 def _kind(value: ast.expr) -> str:
@@ -107,30 +108,30 @@ def _kind(value: ast.expr) -> str:
 
 def changes(method: Function) -> Iterator[Change]:
     own = next((each.arg for each in [*method.args.posonlyargs, *method.args.args]), "self")
+    acts = [node for node in nodes(method) if isinstance(node, _ACTS)]
     aliases = {
         target.id: attr
-        for node in ast.walk(method)
+        for node in acts
         for target, value in assignments(node)
         if isinstance(target, ast.Name) and isinstance(value, ast.Attribute) and (attr := _attribute(value, own, {}))
     }
-    for node in ast.walk(method):
+    for node in acts:
         if isinstance(node, ast.AugAssign) and (attr := _changed(node.target, own, aliases)):
             yield Change(attr, node.lineno, node, [node.value], True, isinstance(node.op, ast.BitOr))
-        adds = isinstance(node, ast.Call) and called(node) in _ADDS_ONE | _ADDS_MANY
-        if (
-            adds
-            and isinstance(node, ast.Call)
-            and (attr := _attribute(getattr(node.func, "value", node), own, aliases))
-        ):
+        if isinstance(node, ast.Call) and (attr := _added_to(node, own, aliases)):
             values = [*node.args, *(each.value for each in node.keywords)]
             yield Change(attr, node.lineno, node, values, True, called(node) in _ADDS_MANY)
         for target, value in assignments(node):
             if attr := _changed(target, own, aliases):
                 values = [value, target.slice] if isinstance(target, ast.Subscript) else [value]
                 builds_on = isinstance(value, ast.BinOp) and any(
-                    _attribute(each, own, {}) == attr for each in ast.walk(value)
+                    _attribute(each, own, {}) == attr for each in nodes(value)
                 )
                 yield Change(attr, target.lineno, node, values, builds_on or isinstance(target, ast.Subscript))
+
+
+def _added_to(call: ast.Call, own: str, aliases: dict[str, str]) -> str:
+    return _attribute(getattr(call.func, "value", call), own, aliases) if called(call) in _ADDS else ""
 
 
 def _changed(target: ast.expr, own: str, aliases: dict[str, str]) -> str:

@@ -1,27 +1,33 @@
 """Which values in a module come from storage, and so which attributes are restored."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from spanlife.analyzers.names import words
-from spanlife.analyzers.scan.attributes import Change, Function, assignments, called, changes, names
+from spanlife.analyzers.scan.attributes import Change, assignments, called, names
+from spanlife.analyzers.scan.walking import Function, nodes
 
 _LOADING = frozenset({"load", "restore", "reload", "resume", "hydrate", "rehydrate", "recover", "deserialize"})
 _READING = frozenset({"read", "readline", "readlines", "open", "fetchone", "fetchall", "unpickle"})
 _STORES = frozenset({"db", "database", "redis", "store", "storage", "shelf", "shelve", "conn", "cursor", "kv", "s3"})
+_FLOWING = (ast.stmt, ast.NamedExpr, ast.withitem)
 _STARTING = frozenset({"init", "setup", "start", "enter", "aenter", "setstate", "from"}) | _LOADING
 
 
 class Storage:
-    def __init__(self, tree: ast.Module) -> None:
-        self._tree = tree
-        self._functions = [node for node in ast.walk(tree) if isinstance(node, Function)]
+    def __init__(
+        self, tree: ast.Module, everything: list[ast.AST], changes: Callable[[Function], list[Change]]
+    ) -> None:
+        self._tree, self._changes = tree, changes
+        self._functions = [node for node in everything if isinstance(node, Function)]
         self._loaded: dict[ast.AST, set[str]] = {scope: set() for scope in (tree, *self._functions)}
         """The variables that hold something from storage, by function."""
         self._shared: set[str] = set()
         """Attributes that do, and functions that return it."""
-        self._mentioned = {called(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute | ast.Name)}
-        self._flows = {scope: list(_flows(scope)) for scope in self._loaded}
+        self._mentioned = {called(node) for node in everything if isinstance(node, ast.Attribute | ast.Name)}
+        own = {scope: nodes(scope, into_functions=False) for scope in self._loaded}
+        self._flows = {scope: list(_flows(found)) for scope, found in own.items()}
+        self._calls = {scope: [node for node in found if isinstance(node, ast.Call)] for scope, found in own.items()}
         for function in self._functions:
             if not {"setstate", "from", *_LOADING}.isdisjoint(words(function.name)):
                 self._loaded[function] |= {each.arg for each in function.args.args if each.arg not in ("self", "cls")}
@@ -32,14 +38,16 @@ class Storage:
         """The attributes, with `*` for all of them."""
         starters = [method for method in family if not _STARTING.isdisjoint(words(method.name))]
         for starter in starters:
-            calls = {called(node) for node in ast.walk(starter) if isinstance(node, ast.Call)}
+            calls = {called(node) for node in nodes(starter) if isinstance(node, ast.Call)}
             constructs = starter.name in ("__init__", "__post_init__")
             starters += [each for each in family if constructs and each.name in calls and each not in starters]
         found = set(self._from_outside(owner))
         for method in family:
             if not method.name.startswith("_") or method.name.endswith("__") or method.name in self._mentioned:
-                found |= {each.attr for each in changes(method) if self._restores(each, method, method in starters)}
-                if any(called(call) == "setattr" and self._holds(call, method) for call in _calls(method)):
+                found |= {
+                    each.attr for each in self._changes(method) if self._restores(each, method, method in starters)
+                }
+                if any(called(call) == "setattr" and self._holds(call, method) for call in self._calls[method]):
                     found.add("*")
         return {"*"} if "__dict__" in found else found
 
@@ -55,7 +63,7 @@ class Storage:
             for target, value in self._flows[scope]:
                 if isinstance(target, ast.Attribute) and names(target) != {"self"} and self._holds(value, scope):
                     yield target.attr
-            for call in _calls(scope) if fields else ():
+            for call in self._calls[scope] if fields else ():
                 if called(call) == owner.name or (called(call) == "cls" and scope in owner.body):
                     given = [
                         *zip(fields, call.args, strict=False),
@@ -78,7 +86,7 @@ class Storage:
 
     def _holds(self, value: ast.AST, scope: ast.AST) -> bool:
         """Whether anything in an expression comes from storage."""
-        for node in ast.walk(value):
+        for node in nodes(value):
             if isinstance(node, ast.Name) and (node.id in self._loaded[scope] or node.id in self._loaded[self._tree]):
                 return True
             if isinstance(node, ast.Attribute | ast.Call) and called(node) in self._shared:
@@ -96,23 +104,14 @@ def _reads(node: ast.Call | ast.Subscript) -> bool:
     return not (_LOADING.isdisjoint(verbs) and _READING.isdisjoint(verbs) and _STORES.isdisjoint(holder))
 
 
-def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    for node in ast.iter_child_nodes(scope):
-        if not isinstance(node, Function):
-            yield node
-            yield from _own_nodes(node)
-
-
-def _calls(scope: ast.AST) -> Iterator[ast.Call]:
-    return (node for node in _own_nodes(scope) if isinstance(node, ast.Call))
-
-
-def _flows(scope: ast.AST) -> Iterator[tuple[ast.AST, ast.expr]]:
+def _flows(scope: list[ast.AST]) -> Iterator[tuple[ast.AST, ast.expr]]:
     """Where each value goes: to a variable, an attribute, or the function's caller."""
-    for node in _own_nodes(scope):
+    for node in scope:
+        if not isinstance(node, _FLOWING):
+            continue
         yield from assignments(node)
         if isinstance(node, ast.For | ast.AsyncFor):
-            yield from ((target, node.iter) for target in ast.walk(node.target))
+            yield from ((target, node.iter) for target in nodes(node.target))
         elif isinstance(node, ast.withitem) and node.optional_vars:
             yield node.optional_vars, node.context_expr
         elif isinstance(node, ast.Return) and node.value:

@@ -38,10 +38,8 @@ class Chat(Format):
             if about.get("trial") is not None:
                 task, run_id = task or run_id, f"{run_id}/{content.name(about['trial'])}"
             part = LogPart(key, run_id, [], self.source.origin, ended=True)
-            prompt, annotations = (
-                messages.text(first(fields, "system", "instructions")),
-                mapping(fields.get("metadata")),
-            )
+            prompt = messages.text(first(fields, "system", "instructions"))
+            annotations = mapping(fields.get("metadata"))
             if prompt or annotations:
                 part.messages.append(Message("system", prompt, metadata=annotations))
             self._add_messages(part, conversation)
@@ -69,9 +67,9 @@ class Chat(Format):
 
 
 def add_usage(part: LogPart, fields: Document) -> None:
-    usage = folded(fields.get("usage"))
-    part.input_tokens += count(first(usage, "inputtokens", "prompttokens"))
-    part.output_tokens += count(first(usage, "outputtokens", "completiontokens"))
+    if usage := folded(fields.get("usage")):
+        part.input_tokens += count(first(usage, "inputtokens", "prompttokens"))
+        part.output_tokens += count(first(usage, "outputtokens", "completiontokens"))
 
 
 def _opened(document: Document) -> Document:

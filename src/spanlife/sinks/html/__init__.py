@@ -77,6 +77,7 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # folding constants takes longer than it saves, for pages that are drawn once
     )
     style, script = (files(__name__).joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js"))
     environment.globals |= {
