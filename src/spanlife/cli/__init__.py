@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
 import gc
 import sys
 import traceback
@@ -40,6 +41,7 @@ for command in (
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports, parsed JSON and open runs are many small objects, not worth scanning often
+    atexit.register(gc.freeze)  # nor on the way out
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
