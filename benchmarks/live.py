@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -31,7 +32,12 @@ def decoding_time(bodies: list[bytes]) -> float:
 
 
 def throughput(folder: Path) -> Iterator[str]:
-    for name, (spans, truth) in (("tool", workloads.claims_spans(8000)), ("chat", workloads.chat_spans(1000))):
+    for name, workload in (
+        ("tool", partial(workloads.claims_spans, 8000)),
+        ("terse", partial(workloads.claims_spans, 15_000, terse=True)),
+        ("chat", partial(workloads.chat_spans, 1000)),
+    ):
+        spans, truth = workload()
         bodies, results = otlp.in_requests(spans, 512), []
         for attempt in range(3):
             before = decoding_time(bodies)
@@ -91,7 +97,7 @@ def steady(folder: Path) -> Iterator[str]:
     """The runs are short and retention is brief, so that everything fills in minutes, the memory of closed runs too."""
     runs, readings = [[("get_claim", {"claim_id": 1})]] * 100, []
     with serving(folder, "--grace", "1", settings='retention_mb = 16\nwindows = ["20s"]') as server:
-        for request in range(5000):
+        for request in range(8000):
             send(
                 server,
                 otlp.protobuf([s for n, calls in enumerate(runs, request * 100 + 1) for s in otlp.trace(n, calls)]),

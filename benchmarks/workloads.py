@@ -51,9 +51,16 @@ def claims_log(path: Path, calls: int, width: int = 20, terse: bool = False) -> 
     return simulate.summed(truths)
 
 
-def claims_spans(runs: int) -> tuple[list[otlp.Span], Truth]:
-    made, truth = claims(runs)
-    return otlp.traces(made), truth
+def claims_spans(runs: int, terse: bool = False) -> tuple[list[otlp.Span], Truth]:
+    """A tool span has the seven attributes that the GenAI conventions give it, or if `terse` only the four we need."""
+    made, truth = claims(runs, terse=terse)
+    spans = otlp.traces(made)
+    for span in () if terse else spans:
+        if tool := span.attributes.get("gen_ai.tool.name"):
+            span.attributes["gen_ai.tool.call.id"] = f"call_{span.trace:08d}_{span.id}"
+            span.attributes["gen_ai.tool.type"] = "function"
+            span.attributes["gen_ai.tool.description"] = f"Runs {tool} in the claims system."
+    return spans, truth
 
 
 def chat_spans(runs: int) -> tuple[list[otlp.Span], Truth]:

@@ -349,7 +349,6 @@ WORDS = st.builds(
 
 
 @given(st.lists(st.lists(CALLS | WORDS, min_size=1, max_size=8), min_size=1, max_size=3))
-@pytest.mark.slow
 def test_no_content_makes_a_probe_or_the_miner_raise(runs):
     documents = [{"messages": [message for turn in run for message in turn]} for run in runs] * 3
     Path("log.jsonl").write_text("".join(json.dumps(each) + "\n" for each in documents))

@@ -184,7 +184,6 @@ def test_a_collector_with_another_redaction_key_does_not_start(fleet):
         assert (done.returncode, f"SPANLIFE_REDACTION_KEY {cause}" in done.stderr) == (2, True), done.stderr
 
 
-@pytest.mark.slow
 def test_tls_and_a_password(fleet, kafka):
     settings = f'tls_ca = "{kafka.authority}"\nsasl_mechanism = "PLAIN"\nsasl_username = "{broker.USER}"'
     right, wrong = (

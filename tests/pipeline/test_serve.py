@@ -18,7 +18,6 @@ def test_recordings_posted_as_they_were_sent(serve, name):
     recordings.assert_expected(name, server.settled())
 
 
-@pytest.mark.slow
 def test_an_alert_fires_once_outlives_a_crash_and_a_dead_webhook_and_resolves(serve, hook):
     hook.status = 503
     server = serve("--rules", RULES_FILE, "--webhook", hook.url, settings='resolve_after = "6s"')
@@ -44,7 +43,6 @@ def test_sigterm_exits_cleanly_and_open_runs_carry_on(serve):
     assert server.settled()["runs"]["passed"] == 1
 
 
-@pytest.mark.slow
 def test_a_second_process_is_turned_away_from_the_state_and_the_ports(serve):
     server = serve()
     second = spanlife(*server.arguments)
@@ -67,7 +65,6 @@ def test_the_example_agent_gets_a_half_life_and_an_alert(serve, hook):
     assert "looked_up" in server.get("/").text
 
 
-@pytest.mark.slow
 def test_a_tailed_log_is_exact_through_rotation_and_sigkills(serve, tmp_path):
     runs, truth = simulate.claims(300)
     text, log = "".join(simulate.jsonl(runs, width=300)), tmp_path / "agent.jsonl"

@@ -148,7 +148,6 @@ class TestLoudFail:
         assert Path("shown").read_text() == "--app-name=spanlife|--|-title|down: &lt;b&gt;$(id)|"
 
 
-@pytest.mark.slow
 def test_check_pages_once_from_cron_and_retries_what_was_not_delivered(hook):
     Path("etc").mkdir()
     Path("etc/checks.py").write_text("def has_rows(payload): return payload['rows']")

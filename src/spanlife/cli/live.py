@@ -45,6 +45,7 @@ _judging = options.together(
 def serve(config: Path | None, webhook: Sequence[str], tail: Sequence[str], **overrides: Any) -> None:
     """Receive OpenTelemetry spans; serve metrics and send alerts."""
     import asyncio
+    import faulthandler
     import logging
     import signal
 
@@ -54,6 +55,7 @@ def serve(config: Path | None, webhook: Sequence[str], tail: Sequence[str], **ov
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z")
     logging.getLogger("spanlife").setLevel(logging.INFO)
+    faulthandler.register(signal.SIGUSR1, file=2)  # shows where a rule hangs, even one that never lets a thread run
     kafka = {name: overrides.pop(name) for name in ("brokers", "topic_prefix", "role", "otlp_topic")}
     overrides |= {"webhooks": list(webhook) or None, "tail": list(tail) or None, "kafka": kafka}
     settings = load(config, conversation_grace=overrides["grace"], **overrides)
