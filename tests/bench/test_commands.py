@@ -150,9 +150,8 @@ def test_a_real_mcp_client_benchmarks_reads_the_failures_and_replays_them(serve)
                 "replay_failures", agent=agent(forgets=False), eval_pack=report["benchmark"]["eval_pack"]
             )
             assert {each["fixed"] for each in replay["benchmark"]["replayed"]} == {True}
-            assert (await call("audit_traces", paths=[str(PROJECT / "examples" / "claims.jsonl")]))["runs"][
-                "total"
-            ] == 60
+            audited = await call("audit_traces", paths=[str(PROJECT / "examples" / "claims.jsonl")])
+            assert (audited["runs"]["total"], audited.keys() & {"curve", "examples"}) == (60, set())
             assert (await call("live_report", url=server.web))["runs"]["total"] == 0
             assert "there is no suite" in await call("run_benchmark", agent="agent.py", suite="--help")
             assert "not sent" in await call("bench_model", models=["openai:x"], base_url=server.web)

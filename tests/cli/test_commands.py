@@ -67,6 +67,16 @@ def test_unusable_input_exits_2_with_one_line_and_writes_nothing(arguments, caus
     assert [path.name for path in Path().iterdir()] == ["empty.jsonl"]
 
 
+def test_a_share_that_is_no_number_is_refused():
+    done = spanlife("audit", SAMPLE, "--suggest-rules", "--min-confidence", "nan")
+    assert (done.returncode, "nan is not a number" in done.stderr) == (2, True)
+
+
+def test_an_interrupt_does_not_pass_for_a_failed_gate():
+    Path("rules.py").write_text("raise KeyboardInterrupt")
+    assert spanlife("audit", SAMPLE, "--rules", "rules.py", "--min-half-life", "5").returncode == 130
+
+
 def test_help_and_the_rules_api_load_nothing_heavy():
     code = "import sys, spanlife.cli, spanlife.rules; print({'numpy', 'aiohttp', 'grpc', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -18,6 +18,7 @@ from spanlife.bench.models import PROVIDERS
 
 _Result = dict[str, Any]
 _LAST_WORDS = 1500
+_BULKY = frozenset({"evidence", "outcome_evidence", "curve", "outcome_curve", "trends", "examples"})
 
 server = MCPServer(
     "spanlife",
@@ -34,10 +35,8 @@ async def _command(name: str, *arguments: str, **options: object) -> _Result:
         for each in value if isinstance(value, list) else [value]:
             if each is not None and each is not False:
                 flags.append(f"--{option.replace('_', '-')}" + ("" if each is True else f"={each}"))
-    pipe, command = (
-        asyncio.subprocess.PIPE,
-        [sys.executable, "-P", "-m", "spanlife", name, "--json", *flags, "--", *arguments],
-    )
+    command = [sys.executable, "-P", "-m", "spanlife", name, "--json", *flags, "--", *arguments]
+    pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(*command, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe)
     try:
         out, errors = await process.communicate()
@@ -50,12 +49,8 @@ async def _command(name: str, *arguments: str, **options: object) -> _Result:
 
 
 def _brief(report: _Result) -> _Result:
-    """Without what would only fill a model's context: curves, count tables, and a lone cohort's copy of the whole."""
-    brief = {
-        name: value
-        for name, value in report.items()
-        if value not in (None, []) and name not in ("evidence", "outcome_evidence")
-    }
+    """Without what would only fill a model's context. Each fix still has the calls that show it."""
+    brief = {name: value for name, value in report.items() if value not in (None, []) and name not in _BULKY}
     if "probes" in brief:
         brief["probes"] = [{name: value for name, value in each.items() if name != "curve"} for each in brief["probes"]]
     if len(cohorts := brief.pop("cohorts", [])) > 1:
@@ -94,15 +89,8 @@ async def run_benchmark(
     min_half_life: float | None = None,
 ) -> _Result:
     """Run the agent in FILE.py[:function], which executes that file. Failing tasks go in `benchmark.eval_pack`."""
-    options = {
-        "suite": suite,
-        "quick": quick,
-        "lengths": _listed(lengths),
-        "tasks": tasks,
-        "runs": runs,
-        "rules": rules,
-    }
-    return await _command("run", agent, **options, workflow_length=workflow_length, min_half_life=min_half_life)
+    plan = {"suite": suite, "quick": quick, "lengths": _listed(lengths), "tasks": tasks, "runs": runs, "rules": rules}
+    return await _command("run", agent, **plan, workflow_length=workflow_length, min_half_life=min_half_life)
 
 
 @server.tool()
@@ -120,9 +108,8 @@ async def bench_model(
     base_url: str | None = None,
 ) -> _Result:
     """Benchmark and compare models, each PROVIDER:MODEL. Hosted ones cost money. `base_url` is for local servers."""
-    if base_url and any(
-        each.hosted and model.startswith(f"{name}:") for name, each in PROVIDERS.items() for model in models
-    ):
+    hosted = tuple(f"{name}:" for name, each in PROVIDERS.items() if each.hosted)
+    if base_url and any(model.startswith(hosted) for model in models):
         raise ToolError("a hosted provider's key is not sent to another address; use the provider compatible")
     return await _command("bench", model=models, suite=suite, quick=quick, lengths=_listed(lengths), base_url=base_url)
 
@@ -141,10 +128,9 @@ async def live_report(url: str | None = None) -> _Result:
     own = os.environ.get("SPANLIFE_URL", "http://127.0.0.1:9464").rstrip("/")
     url = (url or own).rstrip("/").removesuffix("/api/report")
     token = os.environ.get("SPANLIFE_TOKEN") if url == own else None  # never to an address that a model chose
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
     try:
-        async with httpx.AsyncClient(
-            timeout=60, headers={"Authorization": f"Bearer {token}"} if token else {}
-        ) as client:
+        async with httpx.AsyncClient(timeout=60, headers=headers) as client:
             report = (await client.get(f"{url}/api/report")).raise_for_status().json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise ToolError(f"no report from {url}: {error}") from None

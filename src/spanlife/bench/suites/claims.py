@@ -88,9 +88,8 @@ Amounts are in dollars and cents. Stop when no claim is left."""
         if active and not self._providers[npi]:
             self.expect(("end", claim_id), "flag_for_review", about | {"reason": "OUT_OF_NETWORK"}, needs=needs)
             return
-        paid, unaware = (
-            round(sum(each), 2) for each in zip(*(self._add_line(claim_id, line, needs) for line in lines), strict=True)
-        )
+        amounts = [self._add_line(claim_id, line, needs) for line in lines]
+        paid, unaware = (round(sum(each), 2) for each in zip(*amounts, strict=True))
         self.expect(("end", claim_id), "finalize_claim", about)
         notice = {"member_id": member_id, "claim_id": claim_id}
         self.expect(
@@ -188,9 +187,8 @@ Amounts are in dollars and cents. Stop when no claim is left."""
     @tool
     def finalize_claim(self, claim_id: str) -> Any:
         """Close a claim whose lines have all been decided."""
-        if waiting := [
-            each["line"] for each in self.get_claim(claim_id)["lines"] if (claim_id, each["line"]) not in self._decided
-        ]:
+        lines = [each["line"] for each in self.get_claim(claim_id)["lines"]]
+        if waiting := [line for line in lines if (claim_id, line) not in self._decided]:
             raise ToolError(f"{claim_id} still has lines to decide: {waiting}")
         self._decided.add((claim_id, 0))
         self.act(("end", claim_id))

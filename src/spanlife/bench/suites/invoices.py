@@ -116,7 +116,8 @@ Stop when no invoice is left."""
             ("get_purchase_order", "po_id", off_price, "hold_invoice", "PRICE_VARIANCE"),
             ("get_receipts", "po_id", too_many, "hold_invoice", "QTY_EXCEEDS_RECEIPT"),
         ):
-            needs += [need for need in [(lookup, {about: invoice[about]})] if need not in needs]
+            if (need := (lookup, {about: invoice[about]})) not in needs:
+                needs.append(need)
             if applies:
                 return {"tool": action, "reason": reason}, needs
         due = date.fromisoformat(invoice["invoice_date"]) + timedelta(vendor["payment_terms_days"])
