@@ -38,3 +38,18 @@ def test_protobuf_bodies_end_to_end_or_after_their_lengths(frame):
     recordings.assert_expected("openai-v2-content-logs", audited("otlp.binpb")[0])
     Path("otlp.binpb").write_bytes(whole[:-10])
     assert "cut short" in audited("otlp.binpb")[0]["input"]["problems"][0]["cause"]
+
+
+def test_a_speaker_by_another_name_keeps_its_calls_and_any_other_is_reported():
+    call = {"id": "1", "function": {"name": "get_claim", "arguments": "{}"}}
+    said = [
+        {"role": "user", "content": "Go."},
+        {"role": "bot", "tool_calls": [call]},
+        {"role": "boss", "content": "No."},
+    ]
+    Path("log.jsonl").write_text(json.dumps({"messages": said}))
+    report, _ = audited("log.jsonl")
+    assert report["tool_calls"] == 1
+    assert [each["cause"] for each in report["input"]["problems"]] == [
+        "message 3: the role 'boss' is not system, user, assistant or tool"
+    ]

@@ -114,7 +114,7 @@ def _type(fields: Document) -> str:
 def _speaker(fields: Document, kind: str) -> str:
     if kind in _TOOL_PARTS or kind == "mcpcall":
         return "tool" if kind in _REPLIES else "assistant"
-    return _role(fields) or ("assistant" if kind == "reasoning" else "")
+    return _role(fields) or ("assistant" if kind == "reasoning" or fields.get("toolcalls") else "")
 
 
 def _role(fields: Document) -> str:

@@ -31,7 +31,7 @@ class Chat(Format):
         task = content.name(first(about, *self._mapped("task"), "taskid", "task"))
         if messages.is_message(document):
             part = LogPart(f"log\0{run_id}" if run_id else f"file\0{self.source.key}", run_id, [], self.source.origin)
-            self._add_messages(part, [document])
+            self._add_messages(part, [document], line)
         elif (conversation := _conversation(fields)) is not None:
             key, fallback = self.whole_run(line)
             run_id = run_id or content.name(about.get("id")) or fallback
@@ -42,7 +42,7 @@ class Chat(Format):
             annotations = mapping(fields.get("metadata"))
             if prompt or annotations:
                 part.messages.append(Message("system", prompt, metadata=annotations))
-            self._add_messages(part, conversation)
+            self._add_messages(part, conversation, line)
             add_usage(part, fields)
         else:
             raise Unusable("no list of messages")
@@ -57,11 +57,13 @@ class Chat(Format):
     def _mapped(self, field: str) -> list[str]:
         return [plain(name.removeprefix("metadata.")) for name in self.source.fields.get(field, ())]
 
-    def _add_messages(self, part: LogPart, items: list[Any]) -> None:
-        for item in map(content.parsed, items):
+    def _add_messages(self, part: LogPart, items: list[Any], line: int) -> None:
+        for number, item in enumerate(map(content.parsed, items), 1):
             message = messages.parse(item)
             if message.role:
                 part.messages.append(message)
+            elif role := content.name(folded(item).get("role")):
+                self.skip(line, f"message {number}: the role {role!r:.40} is not system, user, assistant or tool")
             if message.role == "assistant":
                 add_usage(part, folded(item))
 
