@@ -83,18 +83,20 @@ def memory(folder: Path) -> Iterator[str]:
 
 
 def suggest(folder: Path) -> Iterator[str]:
-    for calls in (10_000, 200_000):
-        plain = audited(log := folder / "log.jsonl", workloads.claims_log(log, calls))
-        mining = timed(*SPANLIFE, "audit", log, "--suggest-rules", folder / "rules.py", "--out", folder, "-q")
-        yield f"{calls:,} calls: {mining.seconds / plain.seconds:.1f}× a plain audit"
+    """The miner's sample stops growing at 30,000 calls, which is therefore the worst case."""
+    for calls in (10_000, 30_000, 200_000):
+        truth = workloads.claims_log(log := folder / "log.jsonl", calls)
+        mining = *SPANLIFE, "audit", log, "--suggest-rules", folder / "rules.py", "--out", folder, "-q"
+        ratio = median(timed(*mining).seconds / audited(log, truth).seconds for _ in range(5))
+        yield f"{calls:,} calls: {ratio:.1f}× a plain audit"
 
 
 def startup(folder: Path) -> Iterator[str]:
     truth = workloads.claims_log(log := folder / "log.jsonl", 10_000)
     yield f"--help: {min(timed(*SPANLIFE, '--help').seconds for _ in range(5)):.2f} s"
-    seconds = min(audited(log, truth).seconds for _ in range(5))
-    floor = min(timed(sys.executable, "-c", "import numpy").seconds for _ in range(5))
-    yield f"10,000 calls: {seconds:.2f} s, {seconds / floor:.1f}× starting Python with NumPy"
+    pairs = [(audited(log, truth).seconds, timed(sys.executable, "-c", "import numpy").seconds) for _ in range(9)]
+    seconds, ratio = median(ours for ours, _ in pairs), median(ours / floor for ours, floor in pairs)
+    yield f"10,000 calls: {seconds:.2f} s, {ratio:.1f}× starting Python with NumPy"
 
 
 def long_run(_: Path) -> Iterator[str]:

@@ -65,3 +65,10 @@ def test_the_decoding_helper_redacts_alike_and_can_die_at_any_time(monkeypatch):
         helper._process.kill()
         helper._process.wait()
         assert (helper.pack(first, request, False), here) == (expected[0], [1])
+
+
+def test_rules_mined_on_several_cores_are_those_mined_on_one():
+    Path("log.jsonl").write_text("".join(simulate.jsonl(simulate.claims(300)[0])))
+    for jobs in (1, 2):
+        spanlife("audit", "log.jsonl", "--suggest-rules", f"rules{jobs}.py", "--jobs", jobs, "--no-html")
+    assert "requires(" in Path("rules1.py").read_text() == Path("rules2.py").read_text()

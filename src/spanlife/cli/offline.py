@@ -77,6 +77,7 @@ def audit(
 
     settings = load(config, **overrides)
     results.check_gate(min_half_life, gate_on)
+    jobs = jobs or cores()
     tell = (lambda _: None) if quiet else output.note
     # `--suggest-rules mine.py` names the file to write. An option cannot have an optional value, so it is a path.
     suggestions = next((path for path in paths if path.endswith(".py")), None) if suggest_rules and paths[1:] else None
@@ -85,8 +86,8 @@ def audit(
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # rules may print
         own = rulebook.load(settings.rules) if settings.rules else []
-        miner = Suggester(Path(suggestions or SUGGESTED), min_confidence, own, settings.default_rules, tell)
-        how = audit.Options(per_file, name, by, miner if suggest_rules else None, jobs or cores())
+        miner = Suggester(Path(suggestions or SUGGESTED), min_confidence, own, settings.default_rules, tell, jobs)
+        how = audit.Options(per_file, name, by, miner if suggest_rules else None, jobs)
         lines = stack.enter_context(files.replacing(runs_out)) if runs_out else None
         watcher = stack.enter_context(progress.watching(inputs, lambda run: lines and lines.write(files.run_line(run))))
         report = audit.audit(inputs, rulebook.completed(own, settings.default_rules), settings, how, watcher)

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from spanlife.model.steps import Step
 from spanlife.pipeline import rulebook, suggested
+from spanlife.pipeline.spread import spread
 from spanlife.rules import Rule
+
+_WORTH_HELPERS = 5000
 
 
 @dataclass
@@ -17,13 +21,15 @@ class Suggester:
     """The user's rules, which stay in force."""
     default_rules: bool
     tell: Callable[[str], object]
+    jobs: int = 1
     written: Path | None = None
 
     def __call__(self, runs: list[list[Step]]) -> Sequence[Rule]:
         from spanlife.analyzers.mining import mine
 
         known = {rule.description for rule in self.own}
-        found = mine(runs, suggested.build, self.min_confidence)
+        jobs = self.jobs if sum(map(len, runs)) > _WORTH_HELPERS else 1
+        found = mine(runs, suggested.build, self.min_confidence, partial(spread, jobs=jobs, alone=1))
         found = [each for each in found if suggested.build(each.pattern).description not in known]
         written = self.written = suggested.save(self.path, found, len(runs))
         if written != self.path:

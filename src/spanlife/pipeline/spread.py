@@ -17,8 +17,6 @@ from spanlife.model.errors import ServiceError
 
 A = TypeVar("A")
 R = TypeVar("R")
-_ALONE = 12
-"""Items that are done here first. Anything shorter is over before helpers would pay."""
 _MOST = 4
 _work: Callable[[Any], Any]
 
@@ -28,10 +26,15 @@ def cores() -> int:
     return min(len(os.sched_getaffinity(0)), _MOST) if sys.platform == "linux" else 1
 
 
-def spread(work: Callable[[A], R], items: Iterable[A], jobs: int, portable: Callable[[A], bool]) -> Iterator[R]:
-    """An item that is not `portable` is done here, before the next is drawn."""
+def spread(
+    work: Callable[[A], R], items: Iterable[A], jobs: int, portable: Callable[[A], bool] = bool, alone: int = 12
+) -> Iterator[R]:
+    """The first few items are done here `alone`, since a short job is over before helpers would pay.
+
+    So is any that is not `portable`, before the next is drawn.
+    """
     items = iter(items)
-    yield from map(work, islice(items, _ALONE) if jobs > 1 else items)
+    yield from map(work, islice(items, alone) if jobs > 1 else items)
     for first in items:
         if not portable(first):
             yield work(first)

@@ -53,8 +53,7 @@ def success(evidence: Evidence) -> Success:
     half_life = estimate(evidence)
     if not half_life.longest or _misses_failures(evidence, half_life):
         return Success(*np.zeros((3, 0)))
-    with np.errstate(over="ignore", under="ignore"):
-        return _sample(_frozen(evidence)).success(half_life, evidence.unsettled > 0)
+    return _success(_frozen(evidence), half_life, evidence.unsettled > 0)
 
 
 def observed_success(evidence: Evidence) -> Array:
@@ -75,6 +74,12 @@ def _frozen(evidence: Evidence) -> _Frozen:
 def _estimate(evidence: _Frozen, unsettled: bool) -> HalfLife:
     with np.errstate(over="ignore", under="ignore"):
         return _sample(evidence).half_life(unsettled) if any(evidence.tables) else HalfLife()
+
+
+@lru_cache(maxsize=4)  # a curve and a tier both ask, for the total and then for a lone cohort
+def _success(evidence: _Frozen, half_life: HalfLife, unsettled: bool) -> Success:
+    with np.errstate(over="ignore", under="ignore"):
+        return _sample(evidence).success(half_life, unsettled)
 
 
 @lru_cache(maxsize=4)

@@ -4,21 +4,25 @@
 the others already say. No tool's name is given any meaning.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from spanlife.analyzers.mining import pruning
 from spanlife.analyzers.mining.flows import Flows
-from spanlife.analyzers.mining.trial import Trial
+from spanlife.analyzers.mining.trial import Link, Trial
 from spanlife.analyzers.rules.base import Rule
 from spanlife.model.patterns import Pattern, Suggestion
 from spanlife.model.steps import Step
 
+Mapper = Callable[[Callable[[Pattern], Link | None], list[Pattern]], Iterable[Link | None]]
 
-def mine(runs: Sequence[Sequence[Step]], build: Callable[[Pattern], Rule], min_confidence: float) -> list[Suggestion]:
-    """`runs` must be whole. `build` makes the rule that a pattern stands for."""
+
+def mine(
+    runs: Sequence[Sequence[Step]], build: Callable[[Pattern], Rule], min_confidence: float, mapper: Mapper = map
+) -> list[Suggestion]:
+    """`runs` must be whole. `build` makes the rule that a pattern stands for, and `mapper` may use other cores."""
     flows = Flows(runs)
     trial = Trial(runs, build, min_confidence, flows)
-    links = trial.links(flows.proposals(min_confidence))
+    links = trial.links(mapper(trial.link, flows.proposals(min_confidence)))
     links = pruning.acyclic(pruning.best_keys(pruning.widest(links)))
     once = [trial.once(keys) for keys in flows.single_uses([link.pattern for link in links])]
     return pruning.merged(pruning.independent(links)) + list(filter(None, once))

@@ -2,10 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from functools import lru_cache
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from spanlife.analyzers.names import is_id
-from spanlife.analyzers.rules.selectors import RESULT
+from spanlife.analyzers.rules.selectors import RESULT, reads_result
 from spanlife.model.patterns import Pattern
 from spanlife.model.steps import BLANKS, Step, canonical
 
@@ -17,16 +20,18 @@ _OVERLAP, _MAX_ALTERNATIVES = 0.1, 4
 _CLOSES = 0.8
 
 
-class _Slot(NamedTuple):
+class _Slot(Struct, frozen=True, cache_hash=True):
     """Where a value appears. An empty path stands for the call itself."""
 
     tool: str
     path: str
-    field: str | None = None
+    field: str | None
+    is_result: bool
 
-    @property
-    def is_result(self) -> bool:
-        return self.path.partition(".")[0] == RESULT
+
+@lru_cache(maxsize=4096)
+def _slot(tool: str, path: str, field: str | None = None) -> _Slot:
+    return _Slot(tool, path, field, reads_result(path))
 
 
 _Kind = Literal["requires", "eventually", "covers"]
@@ -75,9 +80,7 @@ class Flows:
             )
             keys |= {tool: key for tool in tools if not keys.get(tool)}
         needs = [link for link in links if link.kind == "requires"]
-        given = {
-            link.subjects[0] for link in needs if link.partner_key and not _Slot("", link.partner_key[0]).is_result
-        }
+        given = {link.subjects[0] for link in needs if link.partner_key and not reads_result(link.partner_key[0])}
         sources = {tool for link in needs for tool in link.partners} - given
         for tool in sorted(keys.keys() - sources):
             key = keys[tool]
@@ -104,13 +107,13 @@ class Flows:
                     last[value][slot] = index
 
         def after(index: int, tool: str, value: Hashable) -> frozenset[_Slot]:
-            return frozenset(slot for slot, at in last[value].items() if at > index and slot.tool != tool)
+            return frozenset([slot for slot, at in last[value].items() if at > index and slot.tool != tool])
 
         for index, (step, values) in enumerate(zip(steps, carried, strict=True)):
             for slot, value in values:
                 # With no key, a run is one opportunity however often it makes the call.
                 if not slot.is_result and (slot.path or first[value][slot] == index):
-                    earlier = (other for other, at in first[value].items() if at < index and other.tool != step.tool)
+                    earlier = [other for other, at in first[value].items() if at < index and other.tool != step.tool]
                     self._company["requires", slot][frozenset(earlier)] += 1
                 if slot.path or last[value][slot] == index:
                     self._company["eventually", slot][after(index, step.tool, value)] += 1
@@ -166,7 +169,7 @@ def _carried(step: Step) -> list[tuple[_Slot, Hashable]]:
     echoed = set(args.values())
     result = () if step.result_gap else _scalars(step.result, RESULT, _DEPTH - 1)
     values = [("", None), *args.items(), *((path, value) for path, value in result if value not in echoed)]
-    return [(_Slot(step.tool, path), value) for path, value in values[:_MAX_PATHS]]
+    return [(_slot(step.tool, path), value) for path, value in values[:_MAX_PATHS]]
 
 
 def _scalars(value: Any, path: str, depth: int) -> Iterator[tuple[str, Hashable]]:
@@ -181,7 +184,7 @@ def _listed(step: Step) -> Iterator[tuple[_Slot, Hashable]]:
     for field, items in _lists(step.result, None, _DEPTH - 1):
         for item in items:
             for path, value in _scalars(item, "", 1) if type(item) is dict else _scalars(item, RESULT, 0):
-                yield _Slot(step.tool, path if type(item) is dict else "", field), value
+                yield _slot(step.tool, path if type(item) is dict else "", field), value
 
 
 def _lists(value: Any, field: str | None, depth: int) -> Iterator[tuple[str | None, list[Any]]]:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from spanlife.analyzers.rules.selectors import RESULT
+from spanlife.analyzers.rules.selectors import reads_result
 from spanlife.model.patterns import Pattern, Suggestion
 
 _KINDS = ("covers", "requires", "eventually")
@@ -25,7 +25,7 @@ def best_keys(links: Iterable[Suggestion]) -> list[Suggestion]:
 
     def plainness(link: Suggestion) -> tuple[object, ...]:
         pattern = link.pattern
-        results = sum(path.partition(".")[0] == RESULT for path in pattern.subject_key + pattern.partner_key)
+        results = sum(map(reads_result, pattern.subject_key + pattern.partner_key))
         return not pattern.subject_key, results, pattern.subject_key != pattern.partner_key, -link.confidence
 
     best: dict[Hashable, Suggestion] = {}

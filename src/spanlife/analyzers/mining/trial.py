@@ -1,8 +1,10 @@
 """Judges proposed patterns with the rules that they stand for, and against what chance would give."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import comb, log
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,9 +24,13 @@ _MIN_BRANCH, _BRANCH_SHARE, _BRANCH_CORRELATION = 2, 0.8, 0.5
 _EXPLAINED = 0.5
 
 
-class Trial:
-    """A pattern's *surprise* is minus the log of a bound on the probability that chance would do as well."""
+class Link(NamedTuple):
+    found: Suggestion
+    surprise: float
+    """Minus the log of a bound on the probability that chance would do as well."""
 
+
+class Trial:
     def __init__(
         self, runs: Sequence[Sequence[Step]], build: Callable[[Pattern], Rule], min_confidence: float, flows: Flows
     ) -> None:
@@ -38,12 +44,12 @@ class Trial:
                 if not step.error:
                     self._calls.setdefault(step.tool, {}).setdefault(index, []).append(step)
 
-    def links(self, patterns: Sequence[Pattern]) -> list[Suggestion]:
+    def links(self, tried: Iterable[Link | None]) -> list[Suggestion]:
         """Tools of which the same is said pool their evidence, at the price of the ways to have picked them."""
-        groups: dict[Pattern, list[tuple[Suggestion, float]]] = {}
-        for pattern in patterns:
-            if (tried := self._link(pattern)) and tried[1] >= _SUPPORTING:
-                groups.setdefault(pattern.predicate, []).append(tried)
+        groups: dict[Pattern, list[Link]] = {}
+        for link in tried:
+            if link and link.surprise >= _SUPPORTING:
+                groups.setdefault(link.found.pattern.predicate, []).append(link)
         kept = []
         for predicate, group in groups.items():
             surprises = [surprise for _, surprise in group]
@@ -68,8 +74,8 @@ class Trial:
         found = Suggestion(pattern, calls - repeats, calls, 1 - expected / calls)
         return found if convincing and found.confidence >= self._min_confidence else None
 
-    def _link(self, pattern: Pattern) -> tuple[Suggestion, float] | None:
-        """With its surprise, against the same calls in a random order."""
+    def link(self, pattern: Pattern) -> Link | None:
+        """Against the same calls in a random order. It changes nothing, so any process may try a pattern."""
         rule = self._build(pattern)
         if not (counted := self._count(pattern, rule)):
             return None
@@ -91,7 +97,7 @@ class Trial:
         # Violations in one run go together, which makes them worth fewer independent ones.
         clustering = max(np.var(chance, axis=1, ddof=1).sum() / max(expected * (1 - expected / seen), 0.25), 1)
         surprise = _surprise(observed, expected, seen) / clustering / (1 + 1 / shuffles)
-        return Suggestion(pattern, total - broken.total(), total, 1 - expected / seen), surprise
+        return Link(Suggestion(pattern, total - broken.total(), total, 1 - expected / seen), surprise)
 
     def _count(self, pattern: Pattern, rule: Rule) -> tuple[Counter[int], Counter[int]] | None:
         """Violations and opportunities by run, unless the rule would leave many runs unknown."""
@@ -109,7 +115,7 @@ class Trial:
 
     def _steps(self, pattern: Pattern, run: int) -> list[Step]:
         steps = [step for tool in (*pattern.subjects, *pattern.partners) for step in self._calls[tool].get(run, ())]
-        return sorted(steps, key=lambda step: step.number)
+        return sorted(steps, key=attrgetter("number"))
 
     def _is_a_branch(self, pattern: Pattern, broken: Counter[int], opportunities: Counter[int]) -> bool:
         """Whether some other tool is called just when the pattern fails. The agent then chose, and did not slip."""

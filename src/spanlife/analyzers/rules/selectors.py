@@ -55,6 +55,10 @@ def lookup(value: Any, path: str) -> Any:
     return lookup(inner, rest) if dot else inner
 
 
+def reads_result(path: str) -> bool:
+    return path.partition(".")[0] == RESULT
+
+
 def unreadable(step: Step, gap: Gap, what: str) -> Doubt:
     return Doubt(Reason(f"content_{gap}"), step.number, f"the {what} of {step.tool}: {gap}")
 
@@ -79,7 +83,7 @@ class Key:
         self._only = self.paths[0] if len(self.paths) == 1 else None
         self._quick = None if meets_result else self._only
         self._meets_result = meets_result
-        self._reads_result = any(path.partition(".")[0] == RESULT for path in self.paths)
+        self._reads_result = any(map(reads_result, self.paths))
 
     @staticmethod
     def pair(match: Match) -> "tuple[Key, Key]":
@@ -90,8 +94,10 @@ class Key:
         return key, key
 
     def of(self, step: Step) -> Hashable | Doubt:
+        if not self.paths:
+            return ()
         if step.args_gap:
-            return unreadable(step, step.args_gap, "arguments") if self.paths else ()
+            return unreadable(step, step.args_gap, "arguments")
         value = step.args.get(self._quick)
         if type(value) is str and value not in BLANKS and ".0" not in value:  # nearly every id
             return value
@@ -114,12 +120,14 @@ class Key:
 
     def show(self, key: Any) -> str:
         """` for claim_id=C1`, to end a message with."""
-        values = () if isinstance(key, Doubt) else (key,) if self._only else key
+        if not self.paths or isinstance(key, Doubt):
+            return ""
+        values = (key,) if self._only else key
         pairs = [
             f"{path}={value[:80] if isinstance(value, str) else '…'}"
             for path, value in zip(self.paths, values, strict=False)
         ]
-        return f" for {', '.join(pairs)}" if pairs else ""
+        return f" for {', '.join(pairs)}"
 
     def clause(self, preposition: str) -> str:
         """` per claim_id`, to end a description with."""
