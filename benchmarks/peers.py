@@ -41,7 +41,9 @@ def agentliveness(_: Path) -> Iterator[str]:
         yield "not measured: agentliveness is not installed"
         return
     code = Path(sysconfig.get_path("stdlib"), "asyncio")
-    ours, theirs = timed(*SPANLIFE, "scan", code, "--exit-zero"), timed(peer, "audit", code, "--exit-zero")
+    commands = (*SPANLIFE, "scan", code, "--exit-zero"), (peer, "audit", code, "--exit-zero")
+    pairs = [[timed(*command) for command in commands] for _ in range(9)]
+    ours, theirs = sorted(pairs, key=lambda pair: pair[0].seconds / pair[1].seconds)[len(pairs) // 2]
     yield f"a scan of the standard library's {code.name}: {_beside(theirs, ours)}"
 
 

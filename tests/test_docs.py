@@ -1,7 +1,10 @@
 """The manual's examples work, and its reference tables are complete."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +39,15 @@ def test_rules_files_load_and_the_sample_log_is_read():
 @pytest.mark.parametrize("block", [block for block in blocks("python") if "assert" in block])
 def test_python_examples_hold(block):
     exec(block, {})
+
+
+def test_the_exporter_that_is_shown_reaches_serve(serve):
+    (set_up,) = [block for block in blocks("python") if "RULES" not in block and "assert" not in block]
+    call = "trace.get_tracer('a').start_span('get', attributes={'gen_ai.operation.name': 'execute_tool'}).end()"
+    server = serve("--grace", "0.1")
+    environment = os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": server.http}
+    subprocess.run([sys.executable, "-c", set_up + call], env=environment, check=True)
+    assert server.settled()["tool_calls"] == 1
 
 
 @pytest.mark.parametrize("text", [*blocks("toml"), (PROJECT / "examples" / "spanlife.toml").read_text()])

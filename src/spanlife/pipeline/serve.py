@@ -27,8 +27,9 @@ from spanlife.stream.sqlite import SqliteStream
 
 log = logging.getLogger("spanlife")
 
-_SWITCH_INTERVAL = 0.00005
-"""A request changes threads dozens of times, and each time waits this long for busy analyzers to give way."""
+_SWITCH_INTERVAL = 0.0003
+"""A request changes threads dozens of times, and each time waits this long for busy analyzers to give way. Any
+shorter, and busy threads spend their time on switching: at 0.00005 a Kafka worker takes twice the CPU."""
 _FIRST_CONTACT = 4.0
 """Seconds that the ports wait for Kafka, so that a node which starts well refuses nothing."""
 
