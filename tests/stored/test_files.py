@@ -40,8 +40,9 @@ def holds(new, old):
 def test_every_table_has_a_stored_row_that_is_read_with_nothing_lost():
     types = {name: journal.row_type for name, journal in Engine([], Policy()).journals.items()}
     types |= {"pulses": Pulse, "bookmarks": Bookmark}
-    assert types.keys() == {name for name, rows in TABLES.items() if rows}
-    for name, rows in TABLES.items():
+    stored = [table for file in HERE.glob("tables-*.json") for table in json.loads(file.read_text()).items()]
+    assert types.keys() == {name for name, rows in stored if rows}
+    for name, rows in stored:
         for row in rows.values():
             read = msgspec.json.decode(json.dumps(row), type=types[name])
             assert holds(json.loads(msgspec.json.encode(read)), row), name
