@@ -14,6 +14,7 @@ from math import expm1, log, log1p, sqrt
 from msgspec import Struct, field
 
 from spanlife.analyzers.alerts.board import HALF_LIFE_DROPPED, Condition, Story
+from spanlife.analyzers.counts import add_counts
 from spanlife.analyzers.journal import Journal
 from spanlife.model import evidence as tables
 from spanlife.model.evidence import Evidence, merged
@@ -38,8 +39,7 @@ class Period(Struct, omit_defaults=True):
 
     def merge(self, other: "Period") -> None:
         self.evidence.merge(other.evidence)
-        for check, runs in other.first_failures.items():
-            self.first_failures[check] = self.first_failures.get(check, 0) + runs
+        add_counts(self.first_failures, other.first_failures)
 
 
 class Baseline(Struct, omit_defaults=True):

@@ -19,6 +19,7 @@ from spanlife.analyzers.assembly.recent import Recent
 from spanlife.analyzers.assembly.run import Run
 from spanlife.analyzers.assembly.source import Source
 from spanlife.analyzers.assembly.trace import Trace
+from spanlife.analyzers.counts import add_counts
 from spanlife.analyzers.journal import Journal, Rows
 from spanlife.model.books import Books
 from spanlife.model.messages import Content
@@ -177,7 +178,7 @@ class Assembler:
             self._run_of[key].sources[key].announced.update(counts)
 
     def _announce(self, source: Source, counts: dict[str, int]) -> None:
-        source.announced |= {rule: source.announced.get(rule, 0) + more for rule, more in counts.items()}
+        add_counts(source.announced, counts)
         self.announced.put(source.key, dict(source.announced))
 
     def _crowded(self) -> bool:

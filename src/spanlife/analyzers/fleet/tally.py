@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
+from spanlife.analyzers.counts import add_counts
 from spanlife.analyzers.exemplar import Exemplar
 from spanlife.analyzers.fleet.causes import Causes
 from spanlife.analyzers.fleet.outcomes import Labels
@@ -31,17 +32,17 @@ class RuleTally(Exemplar, Struct):
             self.runs_failed += 1
             self.consider(result.findings[0], run.run_id, run.steps)
         elif result.doubt:
-            _add(self.unknown, {result.doubt.reason.value: 1})
+            add_counts(self.unknown, {result.doubt.reason.value: 1})
         if result.blind and result.blind.reason in (Reason.KEY_MISSING, Reason.RULE_RAISED):
-            _add(self.mistakes, {result.blind.reason.value: 1})
+            add_counts(self.mistakes, {result.blind.reason.value: 1})
             self.hints[result.blind.reason.value] = result.blind.detail
 
     def merge(self, other: "RuleTally") -> None:
         self.violations += other.violations
         self.runs_failed += other.runs_failed
         self.prefer(other)
-        _add(self.unknown, other.unknown)
-        _add(self.mistakes, other.mistakes)
+        add_counts(self.unknown, other.unknown)
+        add_counts(self.mistakes, other.mistakes)
         self.hints |= other.hints
 
 
@@ -84,7 +85,7 @@ class Tally(Struct, omit_defaults=True):
             self.outcomes.label(run.content.planned or run.steps, run.outcome, bool(run.content.planned))
             self.labels.add(run)
         if run.content.notes:
-            _add(self.notes, dict.fromkeys(run.content.notes, 1))
+            add_counts(self.notes, dict.fromkeys(run.content.notes, 1))
         if len(self.tools) < MAX_NAMES:
             self.tools |= run.tools if len(run.tools) < MAX_NAMES else set(sorted(run.tools)[:MAX_NAMES])
         if len(self.services) < MAX_NAMES:
@@ -103,8 +104,8 @@ class Tally(Struct, omit_defaults=True):
             self.probes.setdefault(name, Scores()).merge(scores)
         self.causes.merge(other.causes)
         self.labels.merge(other.labels)
-        _add(self.notes, other.notes)
-        _add(self.rulebooks, other.rulebooks)
+        add_counts(self.notes, other.notes)
+        add_counts(self.rulebooks, other.rulebooks)
         self.tools |= other.tools
         self.services |= other.services
 
@@ -134,8 +135,3 @@ class Tally(Struct, omit_defaults=True):
     def _judged_by(self, rule: Rule) -> int:
         without = (runs for names, runs in self.rulebooks.items() if f"\0{rule.name}\0" not in f"\0{names}")
         return self.runs.total - sum(without)
-
-
-def _add(counts: dict[str, int], more: dict[str, int]) -> None:
-    for name, count in more.items():
-        counts[name] = counts.get(name, 0) + count

@@ -6,6 +6,7 @@ from operator import add, mul
 
 from msgspec import Struct
 
+from spanlife.analyzers.counts import add_counts
 from spanlife.analyzers.exemplar import Exemplar
 from spanlife.model.verdicts import Reading
 
@@ -46,7 +47,7 @@ class Scores(Exemplar, Struct):
             if reading.reason in self.reasons or len(self.reasons) < _MAX_REASONS:
                 self.reasons[reading.reason] = self.reasons.get(reading.reason, 0) + 1
             return
-        tried, missed = _count(self.tried, reading.positions), reading.missed and _count(self.missed, reading.missed)
+        tried, missed = _count(self.tried, reading.positions), _count(self.missed, reading.missed)
         sums = len(tried), sum(tried), sum(map(mul, tried, tried)), len(missed), sum(missed)
         self.moments = _sum(self.moments, [*starmap(mul, combinations_with_replacement(sums, 2))])
         self.runs += 1
@@ -59,13 +60,14 @@ class Scores(Exemplar, Struct):
         self.moments = _sum(self.moments, other.moments)
         self.runs += other.runs
         self.runs_flagged += other.runs_flagged
-        for reason, runs in other.reasons.items():
-            self.reasons[reason] = self.reasons.get(reason, 0) + runs
+        add_counts(self.reasons, other.reasons)
         self.prefer(other)
 
 
 def _count(table: list[int], positions: list[int]) -> list[int]:
     """Returns the positions' bins."""
+    if not positions:
+        return positions
     highest = max(positions)
     bins = positions if highest < _EXACT else list(map(bin_of, positions))
     if highest >= len(table):

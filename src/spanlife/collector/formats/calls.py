@@ -133,8 +133,8 @@ def _awaited(record: Document) -> str:
 
 
 def _step(record: Document) -> Step:
-    tool, args, result = record.get("tool"), record.get("args"), record.get("result")
-    if not (tool := tool.strip() if type(tool) is str and len(tool) <= content.MAX_NAME else content.name(tool)):
+    tool, args, result = content.name(record.get("tool")), record.get("args"), record.get("result")
+    if not tool:
         raise Unusable(_NO_TOOL)
     step = Step(tool, args, result)
     if type(args) is not dict:

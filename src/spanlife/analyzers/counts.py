@@ -1,0 +1,8 @@
+"""Counts by name, kept in plain dicts because those are what is stored."""
+
+from collections.abc import Mapping
+
+
+def add_counts(counts: dict[str, int], more: Mapping[str, int]) -> None:
+    for name, count in more.items():
+        counts[name] = counts.get(name, 0) + count
